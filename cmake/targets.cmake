@@ -1,0 +1,51 @@
+# What all of the project's targets have in common.
+include(GNUInstallDirs)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${VOLUTE_WERROR})
+add_compile_options(-Wall -Wextra -Wpedantic)
+
+# Plugins are found beside the library, in the build tree as in an installation.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Sets `variable` to the C++ sources in and under the current folder.
+macro(volute_glob_sources variable)
+  file(GLOB_RECURSE ${variable} CONFIGURE_DEPENDS *.cpp)
+endmacro()
+
+# Adds each folder in `parent` that has a CMakeLists.txt.
+function(volute_add_subdirectories parent)
+  file(GLOB lists CONFIGURE_DEPENDS ${parent}/*/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# Makes the plugin volute-NAME from the current folder. It sees the core's headers, and does not link the core.
+function(volute_add_backend name)
+  volute_glob_sources(sources)
+  add_library(volute-${name} MODULE ${sources})
+  target_include_directories(volute-${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+  set_property(GLOBAL APPEND PROPERTY volute_backends volute-${name})
+endfunction()
+
+# Makes the Catch2 program test-NAME from the current folder, as one CTest entry with the label NAME.
+function(volute_add_test name)
+  volute_glob_sources(sources)
+  add_executable(test-${name} ${sources})
+  target_include_directories(test-${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(test-${name} PRIVATE volute Catch2::Catch2WithMain)
+  # Tests spend their time in the library, so they are built for a quick compile.
+  target_compile_options(test-${name} PRIVATE -O0)
+  add_test(NAME ${name} COMMAND test-${name})
+  set_tests_properties(${name} PROPERTIES LABELS ${name} SKIP_RETURN_CODE 4
+                                          ENVIRONMENT VOLUTE_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+endfunction()
