@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 /// Marks what libvolute exports.
-#define VOLUTE_API __attribute__((visibility("default")))
+#define VOLUTE_API [[gnu::visibility("default")]]
 
 namespace volute {
 
