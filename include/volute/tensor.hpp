@@ -43,7 +43,7 @@ using Region = std::vector<Range>;
 class VOLUTE_API [[nodiscard]] Tensor {
  public:
   /// An undefined tensor, which stands for a missing argument or gradient. Ops refuse it.
-  Tensor() = default;
+  Tensor() noexcept : body_(nullptr) {}
   Tensor(const Tensor& other) noexcept;
   Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
   Tensor& operator=(Tensor other) & noexcept {
@@ -141,7 +141,7 @@ class VOLUTE_API [[nodiscard]] Tensor {
   [[nodiscard]] const Tensor& expect_one_element() const;
   [[noreturn]] static void refuse_undefined();
 
-  runtime::TensorBody* body_ = nullptr;
+  runtime::TensorBody* body_;
 };
 
 /// An argument that may be a tensor, a parameter or a plain number.
