@@ -1,0 +1,5 @@
+// Tensors in files and in other libraries' memory.
+#pragma once
+
+#include <volute/io/exchange.hpp>
+#include <volute/io/files.hpp>
