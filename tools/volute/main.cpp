@@ -7,6 +7,9 @@
 #include <exception>
 
 namespace volute::cli {
+
+void add_check_backend(CLI::App& app);
+
 namespace {
 
 void list_devices() {
@@ -27,6 +30,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(1);
   app.add_subcommand("devices", "List each backend's devices and libraries, or why it did not load")
       ->callback(list_devices);
+  add_check_backend(app);
   CLI11_PARSE(app, argc, argv);
   return 0;
 }
