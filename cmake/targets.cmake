@@ -10,6 +10,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${VOLUTE_WERROR})
 add_compile_options(-Wall -Wextra -Wpedantic)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  add_compile_options(-O2)
+endif()
 
 # Plugins are found beside the library, in the build tree as in an installation.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -29,12 +32,20 @@ function(volute_add_subdirectories parent)
   endforeach()
 endfunction()
 
-# Makes the plugin volute-NAME from the current folder. It sees the core's headers, and does not link the core.
+# What a plugin links: the headers, without the core.
+add_library(volute-backend INTERFACE)
+add_library(volute::backend ALIAS volute-backend)
+set_target_properties(volute-backend PROPERTIES EXPORT_NAME backend)
+target_compile_features(volute-backend INTERFACE cxx_std_20)
+target_include_directories(volute-backend INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+
+# Makes the plugin volute-NAME from the current folder.
 function(volute_add_backend name)
   volute_glob_sources(sources)
   add_library(volute-${name} MODULE ${sources})
-  target_include_directories(volute-${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-  set_property(GLOBAL APPEND PROPERTY volute_backends volute-${name})
+  target_include_directories(volute-${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(volute-${name} PRIVATE volute::backend)
+  add_dependencies(volute-backends volute-${name})
 endfunction()
 
 # Makes the Catch2 program test-NAME from the current folder, as one CTest entry with the label NAME.
