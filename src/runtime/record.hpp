@@ -18,6 +18,7 @@
 namespace volute::runtime {
 
 const Layout& layout_of(const Tensor& x);
+void expect_one_device(const char* op, const Tensor& a, const Tensor& b);
 /// Other elements of the memory that x looks at. It costs nothing.
 Tensor view(const Tensor& x, const Layout& layout);
 
@@ -46,6 +47,8 @@ struct Argument {
 Tensor map(const char* op, vl_opcode opcode, DType dtype, std::initializer_list<Argument> arguments);
 /// x, broadcast to a dense layout and converted. It is x itself if that already fits.
 Tensor arrange(const Tensor& x, const Layout& layout, DType dtype);
+/// The same, but always a new value.
+Tensor copy(const Tensor& x, const Layout& layout, DType dtype);
 /// A number in every element of a dense layout.
 Tensor fill(const Argument& number, const Layout& layout, DType dtype, const Device& device);
 /// A dense tensor whose elements must all be overwritten by update() before any is read.
@@ -60,6 +63,8 @@ Tensor reduce(vl_opcode opcode, const Tensor& x, std::uint32_t axes, DType dtype
 /// `base` with a region replaced by `values`, which are broadcast and converted. `region` makes the region's layout
 /// from the layout of the whole result, as slicing does. It runs in place if the old value is dead.
 Tensor update(const Tensor& base, const std::function<Layout(const Layout&)>& region, const Argument& values);
+/// Writes a region of `target` in place, and uses it up: no other tensor may show its memory.
+Tensor overwrite(const Tensor& target, const Layout& region, const Argument& values);
 
 /// [B, M, K] times [B, K, N], plus a bias [N] if it is defined. All have one floating dtype and any strides.
 Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias);

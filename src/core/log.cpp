@@ -1,0 +1,60 @@
+#include <fmt/format.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+
+#include <array>
+#include <cstdlib>
+#include <mutex>
+
+#include "core/fail.hpp"
+
+namespace volute {
+namespace {
+
+using Sink = std::function<void(LogLevel, std::string_view)>;
+
+constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err,
+                            spdlog::level::off};
+
+spdlog::level::level_enum native(LogLevel level) { return levels[static_cast<std::size_t>(level)]; }
+
+// A logger of our own leaves spdlog's registry to the program.
+struct Log {
+  Log() {
+    const char* name = std::getenv("VOLUTE_LOG");
+    logger.set_level(name != nullptr && *name != 0 ? spdlog::level::from_str(name) : spdlog::level::warn);
+    logger.set_pattern("[%T.%e volute %^%l%$] %v");
+  }
+
+  spdlog::logger logger{"volute", std::make_shared<spdlog::sinks::stderr_color_sink_mt>()};
+  std::recursive_mutex mutex;
+  Sink sink;
+};
+
+Log& log() {
+  static Log& instance = *new Log;  // Static tensors may log at exit.
+  return instance;
+}
+
+}  // namespace
+
+std::string format_arguments(fmt::string_view format, fmt::format_args arguments) {
+  return fmt::vformat(format, arguments);
+}
+
+bool logs(LogLevel level) { return log().logger.should_log(native(level)); }
+
+void write_log(LogLevel level, std::string_view message) {
+  const std::scoped_lock lock(log().mutex);
+  if (log().sink) return log().sink(level, message);
+  log().logger.log(native(level), spdlog::string_view_t(message.data(), message.size()));
+}
+
+void set_log_level(LogLevel level) { log().logger.set_level(native(level)); }
+
+void set_log_sink(Sink sink) {
+  const std::scoped_lock lock(log().mutex);
+  log().sink = std::move(sink);
+}
+
+}  // namespace volute
