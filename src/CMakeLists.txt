@@ -8,13 +8,14 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp runtime/*.cpp autograd/*.cpp ops/*.cpp nn/*.cpp optim/*.cpp
      io/*.cpp data/*.cpp models/*.cpp)
+list(APPEND sources distributed/data_parallel.cpp distributed/world.cpp)
 add_library(volute SHARED ${sources})
 add_library(volute::volute ALIAS volute)
 target_compile_features(volute PUBLIC cxx_std_20)
 target_compile_options(volute PRIVATE -fno-semantic-interposition)
 target_include_directories(volute PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
-target_link_libraries(volute PRIVATE fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json dlpack::dlpack miniz::miniz
-                                     ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(volute PRIVATE fmt::fmt spdlog::spdlog_header_only nlohmann_json::nlohmann_json dlpack::dlpack
+                                     miniz::miniz ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(volute PROPERTIES VERSION ${PROJECT_VERSION}
                                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 # Its loops over pixels are left to the vectoriser.

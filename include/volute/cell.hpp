@@ -65,7 +65,8 @@ class VOLUTE_API UpdateIf {
   ~UpdateIf();
 
  private:
-  Tensor outer_;
+  Tensor condition_;
+  const Tensor* outer_;
 };
 
 }  // namespace volute

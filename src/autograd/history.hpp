@@ -20,9 +20,9 @@
 #include <utility>
 #include <vector>
 
-namespace volute::autograd {
+#include "runtime/value.hpp"
 
-class Node;
+namespace volute::autograd {
 
 /// Whether history is being recorded and x, which may be undefined, needs a gradient.
 bool tracks(const Tensor& x);
@@ -59,14 +59,15 @@ class History {
     return std::move(*this);
   }
 
-  operator Tensor() && { return std::move(result_); }
+  operator Tensor() && {
+ return node_ ? runtime::make_tensor(runtime::view_of(result_), {std::move(node_)}) : std::move(result_); }
 
  private:
   void add(const Tensor& input, std::initializer_list<Tensor> saved, Rule rule);
 
   const char* op_;
   Tensor result_;
-  Node* node_ = nullptr;
+  Ref<runtime::Source> node_;
 };
 
 }  // namespace volute::autograd

@@ -13,9 +13,10 @@
 
 template <class T>
   requires std::same_as<T, volute::Shape> || std::same_as<T, volute::DType> || std::same_as<T, volute::Device>
-struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
+struct fmt::formatter<T> {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::formatter<fmt::string_view>::format(volute::to_string(value), context);
+    return fmt::format_to(context.out(), "{}", volute::to_string(value));
   }
 };
 

@@ -38,7 +38,8 @@ class Numbering {
   };
 
   void grow() {
-    const std::vector<Entry> old = std::exchange(table_, std::vector<Entry>(std::max<std::size_t>(64, 4 * table_.size())));
+    const std::vector<Entry> old =
+        std::exchange(table_, std::vector<Entry>(std::max<std::size_t>(64, 4 * table_.size())));
     for (const std::size_t i : std::exchange(used_, {})) number(old[i].object, old[i].number);
   }
 

@@ -53,8 +53,8 @@ Memory Allocator::allocate(std::size_t bytes, bool brief) {
       memory.buffer_ = obtain(capacity);
     }
     if (memory.buffer_ == nullptr) {
-      throw OutOfMemory(text("{} is out of memory: {} bytes were asked for, and {} are in use{}", Device(device_), bytes,
-                             reserved_, reserved_ + capacity > limit_ ? text(" of a limit of {}", limit_) : ""));
+      throw OutOfMemory(text("{} is out of memory: {} bytes were asked for, and {} are in use{}", Device(device_),
+                             bytes, reserved_, reserved_ + capacity > limit_ ? text(" of a limit of {}", limit_) : ""));
     }
   }
   memory.allocator_ = this;

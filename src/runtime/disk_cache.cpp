@@ -22,7 +22,8 @@ constexpr std::string_view extension = ".volute-cache";
 
 fs::path default_directory() {
   if (const char* path = std::getenv("VOLUTE_CACHE_DIR")) return path;
-  if (const char* path = std::getenv("XDG_CACHE_HOME"); path != nullptr && *path == '/') return fs::path(path) / "volute";
+  if (const char* path = std::getenv("XDG_CACHE_HOME"); path != nullptr && *path == '/')
+    return fs::path(path) / "volute";
   if (const char* path = std::getenv("HOME"); path != nullptr && *path == '/') return fs::path(path) / ".cache/volute";
   return {};
 }

@@ -64,13 +64,15 @@ Tensor borrow(const void* data, const Shape& shape, const Ints& strides, DType d
   require(address % size == 0, "the address {} is not aligned for {}", data, dtype);
   // Values start at an aligned address, and no element lies before it.
   std::int64_t lowest = 0;
-  for (int axis = 0; axis < shape.size(); ++axis) lowest += std::min<std::int64_t>(0, (shape[axis] - 1) * strides[axis]);
+  for (int axis = 0; axis < shape.size(); ++axis)
+    lowest += std::min<std::int64_t>(0, (shape[axis] - 1) * strides[axis]);
   const std::uintptr_t base = (address + lowest * size) / 16 * 16;
   Ref<Value> value(new Value(device.state(), dtype, row_major(shape).shape.numel()));
   device.state().stream().follow(stream);
   value->memory = Memory(reinterpret_cast<void*>(base));
   if (release) value->give_back = std::make_unique<std::function<void()>>(std::move(release));
-  return Tensor(new TensorBody(std::move(value), Layout{shape, strides, static_cast<std::int64_t>(address - base) / size}));
+  return Tensor(
+      new TensorBody(std::move(value), Layout{shape, strides, static_cast<std::int64_t>(address - base) / size}));
 }
 
 Tensor copy_in(const void* data, const Shape& shape, const Ints& strides, DType dtype, const Device& device,
@@ -94,7 +96,8 @@ void copy_out(const Tensor& x, void* data, const Ints& strides, void* stream) {
 Loan lend(const Tensor& x, void* stream) {
   expect_addresses(x.device());
   const bool backwards = std::ranges::any_of(layout_of(x).strides, [](std::int64_t stride) { return stride < 0; });
-  const auto lent = std::make_shared<Tensor>(backwards ? copy(x, row_major(x.shape()), x.dtype()) : make_tensor(view_of(x)));
+  const auto lent =
+      std::make_shared<Tensor>(backwards ? copy(x, row_major(x.shape()), x.dtype()) : make_tensor(view_of(x)));
   stream != nullptr ? launch(*lent) : launch_for_reading(*lent);
   value_of(x).device.stream().lead(stream);
   return {x.numel() > 0 ? backend::address(start_of(*lent)) : nullptr, layout_of(*lent).strides, lent};

@@ -118,9 +118,11 @@ class Run {
     const vl_scalar* scalars = scalars_.data();
     for (const Plan::Launch& launch : plan_.launches) {
       const Kernel& kernel = *launch.kernel;
-      launches_.push_back({kernel.handle.get(), bindings, launch.binding_count, scalars, launch.scalar_count, locate(launch.workspace),
-                           locate(launch.packed), static_cast<std::int32_t>(kernel.info.packed_bytes > 0)});
-      if (launch.constant_weight >= 0 && kernel.info.packed_bytes > 0) keep_packed(launches_.back(), kernel, trace_.inputs[launch.constant_weight]);
+      launches_.push_back({kernel.handle.get(), bindings, launch.binding_count, scalars, launch.scalar_count,
+                           locate(launch.workspace), locate(launch.packed),
+                           static_cast<std::int32_t>(kernel.info.packed_bytes > 0)});
+      if (launch.constant_weight >= 0 && kernel.info.packed_bytes > 0)
+        keep_packed(launches_.back(), kernel, trace_.inputs[launch.constant_weight]);
       bindings += launch.binding_count;
       scalars += launch.scalar_count;
     }
@@ -128,12 +130,16 @@ class Run {
 
   void keep_packed(vl_launch& launch, const Kernel& kernel, const Input& weight) {
     const Layout& layout = weight.layout;
-    const std::uint64_t key =
-        Hash().add(kernel.info.packing, kernel.info.packed_bytes, layout.offset).add_each(layout.shape).add_each(layout.strides).value();
+    const std::uint64_t key = Hash()
+                                  .add(kernel.info.packing, kernel.info.packed_bytes, layout.offset)
+                                  .add_each(layout.shape)
+                                  .add_each(layout.strides)
+                                  .value();
     std::shared_ptr<Memory> packed = value(weight.slot).find_derivative(key).packed;
     launch.pack = static_cast<std::int32_t>(!packed);
     for (const auto& [owner, earlier] : newly_packed_) {
-      if (owner == &value(weight.slot) && earlier.key == key) std::tie(packed, launch.pack) = std::pair(earlier.packed, 0);
+      if (owner == &value(weight.slot) && earlier.key == key)
+        std::tie(packed, launch.pack) = std::pair(earlier.packed, 0);
     }
     if (!packed) {
       packed = std::make_shared<Memory>(device_.allocator.allocate(kernel.info.packed_bytes));
@@ -159,7 +165,8 @@ class Run {
 void capture(DeviceState& device, Plan& plan, std::span<const vl_launch> launches) {
   plan.sequence = device.stream().capture(launches);
   plan.replayable = plan.sequence != nullptr;
-  if (!plan.replayable) log_line(LogLevel::info, "a plan of {} kernels is not replayed: {}", launches.size(), device.api.last_error());
+  if (!plan.replayable)
+    log_line(LogLevel::info, "a plan of {} kernels is not replayed: {}", launches.size(), device.api.last_error());
 }
 
 // Returns whether the plan has been tuned, and so should be made again.
@@ -173,7 +180,8 @@ bool launch_all(DeviceState& device, Plan& plan, std::span<const vl_launch> laun
     run_and_tune(device, plan, launches);
     return true;
   }
-  if (plan.replayable && !plan.sequence && !plan.untuned && may_change && earlier_runs > 0) capture(device, plan, launches);
+  if (plan.replayable && !plan.sequence && !plan.untuned && may_change && earlier_runs > 0)
+    capture(device, plan, launches);
 
   Profiler* profiler = Profiler::active();
   // A replay hides its kernels, so the profiler takes every other run apart.
@@ -194,8 +202,8 @@ std::shared_ptr<Plan> make_plan(DeviceState& device, const Trace& trace, std::sp
   ++device.counts.plans_built;
   ++this_thread().unsettled_flushes;
   if (!logs(LogLevel::debug)) return plan;
-  std::string lines = text("plan for {}: {} records in {} kernels, {} bytes of temporaries", Device(device), trace.records.size(),
-                           plan->launches.size(), plan->arena_bytes);
+  std::string lines = text("plan for {}: {} records in {} kernels, {} bytes of temporaries", Device(device),
+                           trace.records.size(), plan->launches.size(), plan->arena_bytes);
   for (const Plan::Launch& launch : plan->launches) {
     lines += text("\n  {} [{}] {}", launch.kernel->work.name, launch.kernel->algorithm, launch.reason);
   }

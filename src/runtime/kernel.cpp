@@ -20,7 +20,8 @@ void prepare_each(const DeviceState& device, std::size_t count, const std::funct
   const auto work = [&] {
     for (std::size_t i = next++; i < count; i = next++) prepare(i);
   };
-  const std::size_t threads = device.info.slow_prepare != 0 ? std::min<std::size_t>(count, std::thread::hardware_concurrency()) : 1;
+  const std::size_t threads =
+      device.info.slow_prepare != 0 ? std::min<std::size_t>(count, std::thread::hardware_concurrency()) : 1;
   std::vector<std::future<void>> helpers;
   for (std::size_t i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, work));
   work();

@@ -58,9 +58,11 @@ void Profiler::time_launches(DeviceState& device, const Plan& plan, std::span<co
     const Kernel& kernel = *plan.launches[i].kernel;
     const double seconds = stream.seconds_between(marks[i], marks[i + 1]);
     const double floor = kernel.work.floor_seconds(device.info);
-    Totals& totals = add(text("{} [{}]", kernel.work.name, kernel.algorithm), {nullptr, &device, start, seconds, floor, plan.launches[i].reason});
+    Totals& totals = add(text("{} [{}]", kernel.work.name, kernel.algorithm),
+                         {nullptr, &device, start, seconds, floor, plan.launches[i].reason});
     for (Total* total : {&totals.all, &totals.settled}) {
-      if (total == &totals.all || (plan.runs > 1 && !plan.untuned)) *total = {total->calls + 1, total->seconds + seconds, total->floor + floor};
+      if (total == &totals.all || (plan.runs > 1 && !plan.untuned))
+        *total = {total->calls + 1, total->seconds + seconds, total->floor + floor};
     }
     start += seconds;
   }
@@ -92,7 +94,8 @@ void Profiler::write_trace() const {
 }
 
 void Profiler::print_table() const {
-  const bool any_settled = std::ranges::any_of(totals_, [](const auto& entry) { return entry.second.settled.calls > 0; });
+  const bool any_settled =
+      std::ranges::any_of(totals_, [](const auto& entry) { return entry.second.settled.calls > 0; });
   std::vector<std::pair<Total, std::string>> rows;
   Total sum;
   for (const auto& [name, totals] : totals_) {
@@ -104,8 +107,9 @@ void Profiler::print_table() const {
   std::ranges::sort(rows, std::greater(), [](const auto& row) { return row.first.seconds; });
   std::string table = " share    calls   total ms    us each  x floor  kernel\n";
   for (const auto& [total, name] : rows) {
-    table += text("{:5.1f}% {:8} {:10.3f} {:10.1f} {:>8}  {}\n", 100 * total.seconds / sum.seconds, total.calls, total.seconds * 1e3,
-                  total.seconds * 1e6 / static_cast<double>(total.calls), total.floor > 0 ? text("{:.1f}", total.seconds / total.floor) : "", name);
+    table += text("{:5.1f}% {:8} {:10.3f} {:10.1f} {:>8}  {}\n", 100 * total.seconds / sum.seconds, total.calls,
+                  total.seconds * 1e3, total.seconds * 1e6 / static_cast<double>(total.calls),
+                  total.floor > 0 ? text("{:.1f}", total.seconds / total.floor) : "", name);
   }
   if (replays_.calls > 0) table += text("{} replays took {:.3f} ms\n", replays_.calls, replays_.seconds * 1e3);
   std::fputs(table.c_str(), stderr);

@@ -131,7 +131,8 @@ Tensor Queue::revive(const View& view, Edge edge) {
       uses[i].number = input.number;
       if (input.kind <= InputKind::index) uses[i].geometry = &(geometries[i] = input.layout);
       if (input.slot < 0) continue;
-      uses[i].value = results[input.slot].defined() ? &value_of(results[input.slot]) : recipe.slots[input.slot].value.get();
+      uses[i].value =
+          results[input.slot].defined() ? &value_of(results[input.slot]) : recipe.slots[input.slot].value.get();
     }
     results[record.slot] = of(value.device).append(record, record.layout, std::span(uses).first(record.input_count));
   }
@@ -193,7 +194,8 @@ void Queue::undo(const char* failure) {
     const std::shared_ptr<Cell> cell = entry->cell.lock();
     const Tensor now = cell ? cell->get() : Tensor();
     if (!now.defined() || value_of(now).origin != this || value_of(now).failure != message) continue;
-    cell->set(entry->slot < 0 ? Tensor() : make_tensor({trace_.slots[entry->slot].value, entry->geometry}, now.body().edge));
+    cell->set(entry->slot < 0 ? Tensor()
+                              : make_tensor({trace_.slots[entry->slot].value, entry->geometry}, now.body().edge));
   }
 }
 

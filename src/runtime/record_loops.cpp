@@ -44,7 +44,8 @@ void expect_one_device(const char* op, const Tensor& a, const Tensor& b) {
 }
 
 Tensor map(const char* op, vl_opcode opcode, DType dtype, std::initializer_list<Argument> arguments) {
-  const Form form{.opcode = opcode, .dtype = dtype, .result = opcode >= VL_EQ && opcode <= VL_LE ? DType::boolean : dtype};
+  const Form form{
+      .opcode = opcode, .dtype = dtype, .result = opcode >= VL_EQ && opcode <= VL_LE ? DType::boolean : dtype};
   std::array<Use, 3> uses;
   int count = 0;
   const Tensor* largest = nullptr;
@@ -60,12 +61,16 @@ Tensor map(const char* op, vl_opcode opcode, DType dtype, std::initializer_list<
       continue;
     }
     expect_one_device(op, *largest, *argument.tensor);
-    if (use.geometry->layout.shape != *shape) shape = &(broadcast = broadcast_shapes(op, *shape, use.geometry->layout.shape));
-    if (use.geometry->footprint > view_of(*largest).geometry.footprint) largest = argument.tensor;
+    if (use.geometry->layout.shape != *shape)
+      shape = &(broadcast = broadcast_shapes(op, *shape, use.geometry->layout.shape));
+    // Among equals a mask yields, as it is often made from indices alone and has no order of its own.
+    const std::int64_t lead = use.geometry->footprint - view_of(*largest).geometry.footprint;
+    if (lead > 0 || (lead == 0 && largest->dtype() == DType::boolean)) largest = argument.tensor;
   }
   const auto& [value, model] = view_of(*largest);
   const std::span given(uses.data(), count);
-  if (model.dense && model.layout.offset == 0 && model.layout.shape == *shape) return record(form, model, value->device, given);
+  if (model.dense && model.layout.offset == 0 && model.layout.shape == *shape)
+    return record(form, model, value->device, given);
   return record(form, dense(*shape, memory_order(broadcast_to(model.layout, *shape))), value->device, given);
 }
 
@@ -129,8 +134,8 @@ Tensor update(const Tensor& base, const std::function<Layout(const Layout&)>& re
   if (values.tensor != nullptr) {
     expect_one_device("set", base, *values.tensor);
     const Shape& shape = values.tensor->shape();
-    require(broadcast_shapes("set", shape, part.shape) == part.shape, "set: values of shape {} do not fit a region of shape {}",
-            shape, part.shape);
+    require(broadcast_shapes("set", shape, part.shape) == part.shape,
+            "set: values of shape {} do not fit a region of shape {}", shape, part.shape);
   }
   if (part.shape.numel() == 0) return make_tensor(view_of(base));
   // Values that show the base would keep it alive, and so make the copy below a real one.
@@ -145,7 +150,8 @@ void check_indices(const char* op, const Tensor& index, std::int64_t size) {
   Queue& queue = Queue::of(value_of(index).device);
   const std::int64_t check = queue.add_check(op, size);
   const Tensor above = map(op, VL_MAXIMUM, i64, {index, Literal{-Queue::index_bound}});
-  const Tensor code = map(op, VL_ADD, i64, {map(op, VL_MINIMUM, i64, {above, Literal{Queue::index_bound}}), Scalar(check)});
+  const Tensor code =
+      map(op, VL_ADD, i64, {map(op, VL_MINIMUM, i64, {above, Literal{Queue::index_bound}}), Scalar(check)});
   const Tensor wrong = map(op, VL_MAXIMUM, DType::boolean,
                            {map(op, VL_LT, i64, {index, Literal{0}}), map(op, VL_LE, i64, {Scalar(size), index})});
   Tensor fault = view(reduce(VL_MAX, map(op, VL_WHERE, i64, {wrong, code, Literal{0}}), ~0U, i64), {});

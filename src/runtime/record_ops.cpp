@@ -43,8 +43,8 @@ Tensor submit(const Call& call);
 Tensor fall_back(Call call) {
   const Device device = call.inputs[0].device();
   const char* name = name_of(call.op.kind);
-  require(settings().allow_fallback && device.backend() != "reference", "{}: {} cannot do this with a {} result of shape {}",
-          name, device, call.dtype, call.shape);
+  require(settings().allow_fallback && device.backend() != "reference",
+          "{}: {} cannot do this with a {} result of shape {}", name, device, call.dtype, call.shape);
   const Device other = device == Device() ? Device("reference") : Device();
   ++device.state().counts.fallback_ops;
   if (!device.state().has_fallen_back[call.op.kind].exchange(true)) {
@@ -67,7 +67,8 @@ Tensor submit(const Call& call) {
   }
   if (!supported(call)) return fall_back(call);
   const ThreadState& thread = this_thread();
-  const bool constant = !thread.grad_enabled && !thread.in_backward && call.inputs.size() > 1 && value_of(call.inputs[1]).serial != 0;
+  const bool constant =
+      !thread.grad_enabled && !thread.in_backward && call.inputs.size() > 1 && value_of(call.inputs[1]).serial != 0;
   const std::vector<Use> uses(call.inputs.begin(), call.inputs.end());
   const Form form{.kind = RecordKind::op, .result = call.dtype, .constant_weight = constant};
   return Queue::of(device).append(form, layout, uses, &call.op, call.taps);
@@ -95,7 +96,8 @@ Ints channels_last_order(int rank) {
 Tensor spatial(const Tensor& x) {
   const Layout given = permuted(layout_of(x), channels_last_order(x.rank()));
   const Layout wanted = row_major(given.shape);
-  if (same_steps(given, wanted) && is_aligned(given.offset, x.dtype())) return view(x, {wanted.shape, wanted.strides, given.offset});
+  if (same_steps(given, wanted) && is_aligned(given.offset, x.dtype()))
+    return view(x, {wanted.shape, wanted.strides, given.offset});
   return copy(view(x, given), wanted, x.dtype());
 }
 
@@ -105,7 +107,8 @@ Tensor matrices(const Tensor& x) {
   const Shape& shape = layout.shape;
   Ints& strides = layout.strides;
   for (const auto& [inner, outer] : {std::pair(2, 1), std::pair(1, 2)}) {
-    const bool lines = (shape[inner] == 1 || strides[inner] == 1) && (shape[outer] == 1 || strides[outer] >= shape[inner]);
+    const bool lines =
+        (shape[inner] == 1 || strides[inner] == 1) && (shape[outer] == 1 || strides[outer] >= shape[inner]);
     if (!lines || (shape[0] > 1 && strides[0] < 0)) continue;
     strides[inner] = 1;
     if (shape[outer] == 1) strides[outer] = shape[inner];
@@ -220,18 +223,21 @@ Tensor scale_channels(const Tensor& x, const Tensor& scale, const Tensor& shift)
   Queue& queue = Queue::of(value_of(x).device);
   const auto made = queue.unread_op(value_of(x));
   Tensor plain = map(op, VL_FMA, dtype, {x, leading(scale, x.rank() - 1), leading(shift, x.rank() - 1)});
-  if (!made || made->op.kind != VL_CONV_FORWARD || layout_of(x) != channels_last(x.shape()) || x.numel() != value_of(x).count ||
-      x.size(1) != made->op.conv.out_channels || value_of(made->inputs[1]).serial == 0 || value_of(scale).serial == 0) {
+  if (!made || made->op.kind != VL_CONV_FORWARD || layout_of(x) != channels_last(x.shape()) ||
+      x.numel() != value_of(x).count || x.size(1) != made->op.conv.out_channels ||
+      value_of(made->inputs[1]).serial == 0 || value_of(scale).serial == 0) {
     return plain;
   }
   const Tensor& weight = made->inputs[1];
   const Tensor bias = made->inputs.size() > 2 ? made->inputs[2] : Tensor();
   constexpr std::uint64_t tag = 0x666F6C64;  // "fold"
-  const Tensor new_weight = derived(tag, {scale, weight}, [&] { return map(op, VL_MUL, dtype, {weight, leading(scale, weight.rank())}); });
+  const Tensor new_weight =
+      derived(tag, {scale, weight}, [&] { return map(op, VL_MUL, dtype, {weight, leading(scale, weight.rank())}); });
   const Tensor new_bias = derived(tag + static_cast<std::uint64_t>(dtype) + 1, {shift, scale, bias}, [&] {
     return bias.defined() ? map(op, VL_FMA, dtype, {bias, scale, shift}) : copy(shift, row_major(shift.shape()), dtype);
   });
-  const Tensor folded = in_order({made->op, {made->inputs[0], new_weight, new_bias}, x.shape(), dtype}, channels_last_order(x.rank()));
+  const Tensor folded =
+      in_order({made->op, {made->inputs[0], new_weight, new_bias}, x.shape(), dtype}, channels_last_order(x.rank()));
   const std::array<Use, 3> uses{x, plain, folded};
   return queue.append({.kind = RecordKind::choice, .dtype = dtype, .result = dtype}, view_of(x).geometry, uses);
 }

@@ -143,7 +143,8 @@ runtime::DeviceState& Device::default_state() {
   static runtime::DeviceState& state = []() -> runtime::DeviceState& {
     const BackendStatus* cpu = registry().find("cpu");
     if (cpu != nullptr && cpu->failure.empty()) return cpu->devices[0].state();
-    if (cpu != nullptr) log_line(LogLevel::warning, "using the slow reference backend, as cpu failed: {}", cpu->failure);
+    if (cpu != nullptr)
+      log_line(LogLevel::warning, "using the slow reference backend, as cpu failed: {}", cpu->failure);
     return Device("reference").state();
   }();
   return state;
@@ -157,7 +158,8 @@ std::vector<BackendStatus> backends() {
 
 std::vector<Device> devices() {
   std::vector<Device> result;
-  for (const BackendStatus& status : backends()) result.insert(result.end(), status.devices.begin(), status.devices.end());
+  for (const BackendStatus& status : backends())
+    result.insert(result.end(), status.devices.begin(), status.devices.end());
   std::ranges::stable_sort(result, std::greater(), [](const Device& device) { return device.state().info.priority; });
   return result;
 }

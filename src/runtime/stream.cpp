@@ -24,7 +24,8 @@ void Stream::run(const vl_launch& launch) { device_.check(device_.api.run(handle
 std::shared_ptr<vl_sequence> Stream::capture(std::span<const vl_launch> launches) {
   const vl_replay_api* api = device_.is_host() ? nullptr : device_.api.replay;
   vl_sequence* sequence = nullptr;
-  if (api == nullptr || api->create(device_.handle, handle_, launches.data(), launches.size(), &sequence) != VL_OK) return nullptr;
+  if (api == nullptr || api->create(device_.handle, handle_, launches.data(), launches.size(), &sequence) != VL_OK)
+    return nullptr;
   return {sequence, api->destroy};
 }
 

@@ -10,7 +10,8 @@ namespace {
 
 void add_window(Hash& hash, const vl_window& window) {
   for (int i = 0; i < 3; ++i) {
-    hash.add(window.input[i], window.output[i], window.kernel[i], window.stride[i], window.dilation[i], window.before[i], window.after[i]);
+    hash.add(window.input[i], window.output[i], window.kernel[i], window.stride[i], window.dilation[i],
+             window.before[i], window.after[i]);
   }
 }
 
@@ -86,7 +87,8 @@ std::uint64_t Task::fingerprint() const {
 }
 
 vl_tensor describe(const Layout& layout, DType dtype, int slot) {
-  vl_tensor tensor{native(dtype), layout.shape.size(), {}, {}, slot, static_cast<std::int32_t>(is_aligned(layout.offset, dtype))};
+  vl_tensor tensor{
+      native(dtype), layout.shape.size(), {}, {}, slot, static_cast<std::int32_t>(is_aligned(layout.offset, dtype))};
   std::ranges::copy(layout.shape, tensor.shape);
   std::ranges::copy(layout.strides, tensor.strides);
   return tensor;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <volute/backend.h>
+#include <volute/dtype.hpp>
 
 #include <array>
 #include <cstdint>

@@ -36,8 +36,8 @@ enum class RecordKind : std::uint8_t {
 struct Form {
   RecordKind kind = RecordKind::map;
   vl_opcode opcode = VL_CAST;
-  DType dtype = DType::f32;   ///< Operands are converted to its class.
-  DType result = DType::f32;  ///< The result's dtype.
+  DType dtype = DType::f32;      ///< Operands are converted to its class.
+  DType result = DType::f32;     ///< The result's dtype.
   bool constant_weight = false;  ///< Whether an op's input 1 is likely to be used again, so that packing it is kept.
 
   /// The class that an operand is converted to, if any.

@@ -62,7 +62,8 @@ class Binder {
     }
 
     const auto is_passed = [&](const Port& port) { return passed >= 0 && port.slot == passed; };
-    const std::int64_t first = (std::ranges::find_if(loop.inputs, is_passed) - loop.inputs.begin()) % std::max<std::int64_t>(1, std::ssize(loop.inputs));
+    const std::int64_t first = (std::ranges::find_if(loop.inputs, is_passed) - loop.inputs.begin()) %
+                               std::max<std::int64_t>(1, std::ssize(loop.inputs));
     const auto swapped = [&](std::int64_t i) { return i == 0 ? first : i == first ? 0 : i; };
     for (int i = 0; i < std::ssize(loop.inputs); ++i) {
       const Port& port = loop.inputs[swapped(i)];

@@ -27,7 +27,8 @@ std::ptrdiff_t whole_inputs(const Loop& loop) {
 
 // Cheap enough to compute again for every element that it is broadcast to.
 bool is_trivial(const Loop& loop) {
-  return loop.code.size() <= 6 && loop.inputs.size() <= 2 && std::ranges::none_of(loop.code, [](const vl_instruction& step) {
+  return loop.code.size() <= 6 && loop.inputs.size() <= 2 &&
+         std::ranges::none_of(loop.code, [](const vl_instruction& step) {
            return (step.opcode >= VL_SQRT && step.opcode <= VL_ATAN2) || step.opcode == VL_UNIFORM;
          });
 }
@@ -50,7 +51,10 @@ class Fuser {
           break;
         case RecordKind::write:
           store(graph_.input(record, 0).slot, "it is written to");
-          schedule_.add({.loops = {loop_of(record)}, .overwrites = graph_.input(record, 0).slot, .phase = phase_, .reason = "it is a region"});
+          schedule_.add({.loops = {loop_of(record)},
+                         .overwrites = graph_.input(record, 0).slot,
+                         .phase = phase_,
+                         .reason = "it is a region"});
           break;
         default:
           define(record);
@@ -113,9 +117,11 @@ class Fuser {
         operand = loop.add({VL_CAST, wide, {operand}, {}});
       }
     }
-    const bool changes_nothing = record.opcode == VL_CAST && loop.code[instruction.operands[0]].dtype == instruction.dtype;
+    const bool changes_nothing =
+        record.opcode == VL_CAST && loop.code[instruction.operands[0]].dtype == instruction.dtype;
     const int result = changes_nothing ? instruction.operands[0] : loop.add(instruction);
-    const Port output{{record.slot, first == 1 ? place_of(record, 0).offset_input : -1}, walk(first == 1 ? elements : record.layout)};
+    const Port output{{record.slot, first == 1 ? place_of(record, 0).offset_input : -1},
+                      walk(first == 1 ? elements : record.layout)};
     loop.outputs.push_back({output, result});
     if (record.kind == RecordKind::reduce) loop.rows = output.access;
     return !substituting || loop.shape() ? loop : loop_of(record, false);
@@ -125,21 +131,24 @@ class Fuser {
     Definition& definition = definitions_[record.slot] = {loop_of(record), phase_};
     const Loop& loop = definition.loop;
     definition.follows_reduction = loop.rows || std::ranges::any_of(loop.inputs, [&](const Port& port) {
-      return loop.is_whole(port) && definitions_[port.slot].follows_reduction && definitions_[port.slot].phase == phase_;
-    });
+                                     return loop.is_whole(port) && definitions_[port.slot].follows_reduction &&
+                                            definitions_[port.slot].phase == phase_;
+                                   });
     const char* reason = loop.rows ? "it is a reduction" : reason_to_store(record, definition);
     definition.substitutes = reason == nullptr;
     if (reason == nullptr) return;
     // A backward pass that reads the map's input anyway need not read its result as well.
-    definition.substitutes_later = !loop.rows && !is_too_long(loop) && whole_inputs(loop) == 1 &&
-                                   std::ranges::all_of(loop.inputs, [&](const Port& port) {
-                                     return !loop.is_whole(port) || (graph_.last_phase(port.slot) > phase_ && !trace_.slots[port.slot].stable);
-                                   });
+    definition.substitutes_later =
+        !loop.rows && !is_too_long(loop) && whole_inputs(loop) == 1 &&
+        std::ranges::all_of(loop.inputs, [&](const Port& port) {
+          return !loop.is_whole(port) || (graph_.last_phase(port.slot) > phase_ && !trace_.slots[port.slot].stable);
+        });
     store(record.slot, reason);
   }
 
   static bool is_too_long(const Loop& loop) {
-    return loop.code.size() > most_instructions || loop.inputs.size() > most_inputs || whole_inputs(loop) > most_whole_inputs;
+    return loop.code.size() > most_instructions || loop.inputs.size() > most_inputs ||
+           whole_inputs(loop) > most_whole_inputs;
   }
 
   // Null if there is none.
@@ -162,7 +171,8 @@ class Fuser {
 
     const std::ptrdiff_t whole = whole_inputs(loop);
     if (whole > (lasts ? 1 : 2)) return "each reader would need several inputs in its place";
-    if ((lasts || feeds_op || whole == 1) && replaces_an_input(loop)) return "it replaces an input that nothing else needs";
+    if ((lasts || feeds_op || whole == 1) && replaces_an_input(loop))
+      return "it replaces an input that nothing else needs";
     for (const auto& [reader, operand] : readers) {
       if (reader->kind != RecordKind::op) continue;
       if (!can_be_prologue(*reader, operand)) return "an op reads it from memory";
@@ -189,8 +199,9 @@ class Fuser {
     const Loop& loop = definitions_[input.slot].loop;
     // A weight is read many times over, so it is better converted once.
     const auto is_weight = [&](const Port& port) { return loop.is_whole(port) && trace_.slots[port.slot].stable; };
-    return (operand == 0 || (operand == 1 && (kind == VL_MATMUL || kind == VL_CONV_WEIGHT_GRAD))) && input.layout.offset == 0 &&
-           input.layout.shape.numel() == loop.count && is_dense(input.layout) && std::ranges::none_of(loop.inputs, is_weight);
+    return (operand == 0 || (operand == 1 && (kind == VL_MATMUL || kind == VL_CONV_WEIGHT_GRAD))) &&
+           input.layout.offset == 0 && input.layout.shape.numel() == loop.count && is_dense(input.layout) &&
+           std::ranges::none_of(loop.inputs, is_weight);
   }
 
   void add_op(const Record& record) {

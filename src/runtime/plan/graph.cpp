@@ -12,7 +12,8 @@ Graph::Graph(const Trace& recorded, std::span<const Hold> held)
       chosen_(held.size()) {
   for (auto record = trace.records.rbegin(); record != trace.records.rend(); ++record) {
     if (!is_needed(*record)) continue;
-    if (record->kind == RecordKind::choice) chosen_[record->slot] = is_needed(trace.inputs[record->first_input].slot) ? 1 : 2;
+    if (record->kind == RecordKind::choice)
+      chosen_[record->slot] = is_needed(trace.inputs[record->first_input].slot) ? 1 : 2;
     for (int operand = 0; operand < operand_count(*record); ++operand) {
       if (const int slot = input(*record, operand).slot; slot >= 0) add_reader(slot, *record, operand);
     }
@@ -32,7 +33,9 @@ void Graph::add_reader(int slot, const Record& record, int operand) {
   readers[slot].push_back({&record, operand});
 }
 
-int Graph::input_index(const Record& record, int operand) const { return record.first_input + chosen_[record.slot] + operand; }
+int Graph::input_index(const Record& record, int operand) const {
+  return record.first_input + chosen_[record.slot] + operand;
+}
 
 bool Graph::serves_only(int source, int slot) const {
   while (source < slot) source = post_dominator_[source];

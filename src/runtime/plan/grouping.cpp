@@ -16,7 +16,8 @@ bool suits_several_passes(const Loop& loop) {
   return contiguous && (digits[0].size <= 32768 || loop.rows->footprint() >= 128);
 }
 
-// The group with the loop in it, either for each element or, if the loop is as long as the group has rows, for each row.
+// The group with the loop in it, either for each element or, if the loop is as long as the group has rows, for each
+// row.
 std::optional<Loop> joined(Loop group, const Loop& loop) {
   const bool per_row = !loop.rows && group.rows && loop.count == group.rows->footprint();
   if (!per_row && loop.count != group.count) return std::nullopt;
@@ -64,7 +65,8 @@ std::vector<int> candidates(const Schedule& schedule, const Loop& loop, int phas
     const std::vector<int>& readers = schedule.readers[port.slot];
     for (std::size_t back = 1; back <= std::min<std::size_t>(readers.size(), 4); ++back) {
       const Step& sibling = schedule.steps[readers[readers.size() - back]];
-      if (sibling.open && std::ranges::count(sibling.loops[0].inputs, port) > 0) consider(readers[readers.size() - back]);
+      if (sibling.open && std::ranges::count(sibling.loops[0].inputs, port) > 0)
+        consider(readers[readers.size() - back]);
     }
   }
   return found;

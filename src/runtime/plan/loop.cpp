@@ -43,7 +43,8 @@ std::optional<int> Loop::splice(const Loop& other, const Access& outer) {
       moved.push_back(computed[input] >= 0 ? computed[input] : load(ports[input], instruction.dtype));
       continue;
     }
-    for (int i = 0; i < backend::opcodes[instruction.opcode].operands; ++i) instruction.operands[i] = moved[instruction.operands[i]];
+    for (int i = 0; i < backend::opcodes[instruction.opcode].operands; ++i)
+      instruction.operands[i] = moved[instruction.operands[i]];
     moved.push_back(add(instruction));
   }
   return moved[other.outputs[0].instruction];

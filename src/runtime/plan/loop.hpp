@@ -44,7 +44,9 @@ struct Loop {
   /// Whether a port moves as much memory as the loop has elements.
   [[nodiscard]] bool is_whole(const Port& port) const { return port.slot >= 0 && port.access.footprint() == count; }
   /// Whether a port goes through a value from its start, in the loop's own order.
-  [[nodiscard]] bool is_linear(const Port& port) const { return port.offset_input < 0 && port.access == Access::linear(count); }
+  [[nodiscard]] bool is_linear(const Port& port) const {
+    return port.offset_input < 0 && port.access == Access::linear(count);
+  }
   [[nodiscard]] bool is_plain_copy() const;
 
   std::int64_t count = 0;

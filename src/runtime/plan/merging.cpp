@@ -17,8 +17,8 @@ bool follows(const Loop& loop, const Record& record) {
 bool attach(Schedule& schedule, int op_index, int loop_index) {
   const Step& op = schedule.steps[op_index];
   const Step& after = schedule.steps[loop_index];
-  if (op.record == nullptr || !takes_chains(schedule.trace, *op.record) || !op.loops.empty() || op.phase != after.phase ||
-      !follows(after.loops[0], *op.record)) {
+  if (op.record == nullptr || !takes_chains(schedule.trace, *op.record) || !op.loops.empty() ||
+      op.phase != after.phase || !follows(after.loops[0], *op.record)) {
     return false;
   }
   const bool moves_up = schedule.can_run_in(after.loops[0], op_index);
@@ -55,14 +55,19 @@ std::optional<std::uint64_t> batch_key(const Schedule& schedule, const Step& ste
 // A small one, one over weights, or one whose results are kept anyway.
 bool may_run_early(const Schedule& schedule, const Loop& loop) {
   return loop.count <= 65536 ||
-         std::ranges::all_of(loop.inputs, [&](const Port& port) { return !loop.is_whole(port) || schedule.trace.slots[port.slot].stable; }) ||
-         std::ranges::all_of(loop.outputs, [&](const Port& port) { return schedule.escapes[port.slot] || !schedule.is_stored(port.slot); });
+         std::ranges::all_of(
+             loop.inputs,
+             [&](const Port& port) { return !loop.is_whole(port) || schedule.trace.slots[port.slot].stable; }) ||
+         std::ranges::all_of(loop.outputs, [&](const Port& port) {
+           return schedule.escapes[port.slot] || !schedule.is_stored(port.slot);
+         });
 }
 
 // One that ends its phase's work on a value, as the conversion of a weight's gradient does.
 bool may_run_late(const Schedule& schedule, const Step& step) {
   return std::ranges::all_of(step.loops[0].outputs, [&](const Port& port) {
-    return std::ranges::all_of(schedule.readers[port.slot], [&](int reader) { return schedule.steps[reader].phase > step.phase; });
+    return std::ranges::all_of(schedule.readers[port.slot],
+                               [&](int reader) { return schedule.steps[reader].phase > step.phase; });
   });
 }
 
@@ -108,7 +113,9 @@ void batch_maps(Schedule& schedule) {
     std::size_t& number = latest.try_emplace(*key, batches.size()).first->second;
     if (number < batches.size()) {
       const int first = batches[number].members[0];
-      const auto reads_first = [&](const Port& port) { return port.slot >= 0 && schedule.producer[port.slot] == first; };
+      const auto reads_first = [&](const Port& port) {
+        return port.slot >= 0 && schedule.producer[port.slot] == first;
+      };
       if (may_run_early(schedule, step.loops[0]) && schedule.can_run_in(step.loops[0], first) &&
           std::ranges::none_of(step.loops[0].inputs, reads_first)) {
         step.position = schedule.steps[first].position;

@@ -79,7 +79,9 @@ class Placer {
 
 }  // namespace
 
-Placement::Placement(const Schedule& schedule) : home_of(schedule.trace.slots.size(), -1) { Placer(schedule, *this).run(); }
+Placement::Placement(const Schedule& schedule) : home_of(schedule.trace.slots.size(), -1) {
+  Placer(schedule, *this).run();
+}
 
 std::size_t Arena::take(std::size_t bytes) {
   bytes = padded(bytes);
@@ -89,7 +91,8 @@ std::size_t Arena::take(std::size_t bytes) {
   }
   // With no gap that is large enough, the span grows, from a gap at its end if there is one.
   if (best == gaps_.end() && !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) --best;
-  const auto [offset, room] = best != gaps_.end() ? std::pair(best->first, best->second) : std::pair(size_, std::size_t{0});
+  const auto [offset, room] =
+      best != gaps_.end() ? std::pair(best->first, best->second) : std::pair(size_, std::size_t{0});
   gaps_.erase(offset);
   if (room > bytes) gaps_.emplace(offset + bytes, room - bytes);
   size_ = std::max(size_, offset + bytes);

@@ -45,7 +45,13 @@ Plan::Plan(const Trace& trace, std::span<const Hold> holds, DeviceState& device)
     for (const Place& place : bound.places) bindings.push_back({placement.home_of[place.slot], place.offset_input});
     scalars.insert(scalars.end(), bound.scalars.begin(), bound.scalars.end());
     const int weight_input = bound.task.constant_weight ? graph.input_index(*step->record, 1) : -1;
-    launches.push_back({nullptr, static_cast<int>(bound.places.size()), static_cast<int>(bound.scalars.size()), {}, {}, weight_input, step->reason});
+    launches.push_back({nullptr,
+                        static_cast<int>(bound.places.size()),
+                        static_cast<int>(bound.scalars.size()),
+                        {},
+                        {},
+                        weight_input,
+                        step->reason});
     tasks.push_back(std::move(bound.task));
   }
 

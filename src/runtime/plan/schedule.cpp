@@ -6,7 +6,11 @@
 namespace volute::runtime {
 
 Schedule::Schedule(const Graph& source, DeviceState& target)
-    : graph(source), trace(source.trace), device(target), producer(trace.slots.size(), -1), readers(trace.slots.size()) {
+    : graph(source),
+      trace(source.trace),
+      device(target),
+      producer(trace.slots.size(), -1),
+      readers(trace.slots.size()) {
   for (const Hold hold : graph.holds) escapes.push_back(hold != Hold::none);
 }
 

@@ -19,8 +19,8 @@ struct Step {
   std::vector<Loop> loops = {};
   int overwrites = -1;  ///< The slot whose memory its result takes over.
   int phase = 0;
-  int position = 0;          ///< Steps run in this order.
-  bool open = false;         ///< Whether it is a loop that may be merged with other work.
+  int position = 0;         ///< Steps run in this order.
+  bool open = false;        ///< Whether it is a loop that may be merged with other work.
   const char* reason = "";  ///< Why a loop's result is stored rather than computed where it is read.
 };
 
@@ -60,7 +60,9 @@ struct Schedule {
 
   /// With `final`, outputs that need no memory are left out. Until all readers are known, every one counts.
   [[nodiscard]] BoundTask bind(const Step& step, bool final) const;
-  [[nodiscard]] bool accepted(const Step& step, bool final) const { return !bind(step, final).task.algorithms(device).empty(); }
+  [[nodiscard]] bool accepted(const Step& step, bool final) const {
+    return !bind(step, final).task.algorithms(device).empty();
+  }
 
   const Graph& graph;
   const Trace& trace;
