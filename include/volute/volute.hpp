@@ -4,6 +4,7 @@
 #include <volute/autograd.hpp>
 #include <volute/cell.hpp>
 #include <volute/data.hpp>
+#include <volute/distributed.hpp>
 #include <volute/io.hpp>
 #include <volute/models.hpp>
 #include <volute/nn.hpp>

@@ -4,7 +4,7 @@
 #include <volute/optim/optimizer.hpp>
 
 #include <cstddef>
-#include <utility>
+#include <array>
 #include <vector>
 
 namespace volute::optim {
@@ -34,7 +34,7 @@ class VOLUTE_API SGD : public OptimizerWith<SGDOptions> {
 template <bool Decoupled>
 struct AdamOptionsOf {
   double learning_rate = 1e-3;
-  std::pair<double, double> betas = {0.9, 0.999};
+  std::array<double, 2> betas = {0.9, 0.999};
   double eps = 1e-8;
   double weight_decay = Decoupled ? 1e-2 : 0;
   bool amsgrad = false;

@@ -15,7 +15,7 @@ class VOLUTE_API Schedule {
  public:
   using Curve = std::function<double(double initial_rate, std::int64_t step)>;
 
-  /// `momentum`, if given, sets the momentum too, or Adam's first beta.
+  /// `momentum`, if given, sets the momentum too, or Adam's first beta. Its first argument is the present one.
   Schedule(Optimizer& optimizer, Curve rate, Curve momentum = {});
 
   /// Call it after the optimizer's step, or after each epoch.
