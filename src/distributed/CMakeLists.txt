@@ -1,0 +1,26 @@
+# libvolute loads these modules in a program that mpirun has started. A file called libvolute-NAME would be taken for a
+# backend.
+function(volute_add_engine name)
+  add_library(volute-${name} MODULE engines/${name}.cpp)
+  target_include_directories(volute-${name} PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(volute-${name} PRIVATE ${ARGN})
+  set_target_properties(volute-${name} PROPERTIES OUTPUT_NAME volute_${name})
+  set_property(GLOBAL APPEND PROPERTY volute_engines volute-${name})
+endfunction()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI 3 COMPONENTS CXX)
+if(NOT MPI_FOUND)
+  return()
+endif()
+volute_add_engine(mpi MPI::MPI_CXX)
+
+set(roots ${NCCL_ROOT} ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_PATH /usr/local/cuda)
+find_path(VOLUTE_nccl_INCLUDE nccl.h HINTS ${roots} PATH_SUFFIXES include)
+find_path(VOLUTE_cudart_INCLUDE cuda_runtime_api.h HINTS ${roots} PATH_SUFFIXES include)
+find_library(VOLUTE_nccl_LIBRARY nccl HINTS ${roots} PATH_SUFFIXES lib64 lib)
+find_library(VOLUTE_cudart_LIBRARY cudart_static HINTS ${roots} PATH_SUFFIXES lib64 lib)
+if(VOLUTE_nccl_INCLUDE AND VOLUTE_cudart_INCLUDE AND VOLUTE_nccl_LIBRARY AND VOLUTE_cudart_LIBRARY)
+  volute_add_engine(nccl ${VOLUTE_nccl_LIBRARY} ${VOLUTE_cudart_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} rt)
+  target_include_directories(volute-nccl SYSTEM PRIVATE ${VOLUTE_nccl_INCLUDE} ${VOLUTE_cudart_INCLUDE})
+endif()
