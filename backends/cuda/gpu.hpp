@@ -25,17 +25,21 @@ class Gpu {
  public:
   Gpu(int index, const vl_host& host);
   /// A GPU that is not there. Kernels can be prepared for it, which compiles them, but not run.
-  explicit Gpu(const Properties& properties);
+  explicit Gpu(const Properties& properties, const vl_host* host = nullptr);
   ~Gpu();
 
   [[nodiscard]] const Properties& properties() const;
   [[nodiscard]] bool present() const;
+  [[nodiscard]] CUdevice device() const;
+  [[nodiscard]] int attribute(CUdevice_attribute name) const;
   /// Makes the GPU's primary context current on this thread, and creates it on first use.
   CUcontext activate();
 
   /// The `extern "C"` kernel `entry` of a source, which is compiled once however many threads and entries ask for it.
   /// It lasts as long as the process, and may be launched with any amount of dynamic shared memory.
   CUfunction function(const Source& source, const char* entry);
+  /// How many blocks of a kernel the whole GPU holds at once.
+  int resident_blocks(CUfunction function, int threads, int shared_bytes);
 
  private:
   struct State;

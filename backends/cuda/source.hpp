@@ -4,6 +4,7 @@
 #include <volute/backend.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,8 @@ class Source {
   Source& constant(std::string_view name, std::int64_t value);
   /// Defines `using name = ...`.
   Source& type(std::string_view name, vl_dtype dtype);
+  /// Defines `constexpr int name[] = {values}`, for use in constant expressions.
+  Source& constants(std::string_view name, std::span<const std::int64_t> values);
   Source& code(std::string_view text);
 
   [[nodiscard]] std::string text() const;

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "codegen/program.hpp"
 #include "kernel.hpp"
+#include "loops/merger.hpp"
 
 namespace volute::cuda {
 
@@ -26,19 +28,18 @@ class Chain {
 
   /// Whether `after` has reductions. The kernel then writes every one of `Output::Partial[rows][channels]`, for any
   /// number of rows that suits it (a few hundred at most is best).
-  [[nodiscard]] bool reduces() const { return partial_bytes_ != 0; }
+  [[nodiscard]] bool reduces() const { return merger_.has_value(); }
   /// The room that those take, a multiple of 256 bytes. It is 0 without reductions.
   [[nodiscard]] std::size_t partial_bytes(int64_t rows) const;
   /// Merges the rows in a fixed order and computes the per-channel results. It does nothing without reductions.
   void finish(Queue& queue, const vl_launch& launch, const void* partials, int64_t rows) const;
 
  private:
+  void add_loop(const char* name, const vl_op& loop, const vl_tensor& tensor, int given, bool plain);
+
   OperandTable operands_;
   std::string code_;
-  int64_t channels_ = 0;
-  int64_t row_length_ = 0;
-  std::size_t partial_bytes_ = 0;
-  CUfunction finish_ = nullptr;
+  std::optional<Merger> merger_;
 };
 
 }  // namespace volute::cuda

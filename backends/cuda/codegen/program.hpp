@@ -1,6 +1,7 @@
 // Translates a map or reduce into a device struct that does not know how its tensors are laid out.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@ struct OperandTable {
 
   /// Adds the op's inputs, then its outputs, and the scalars that it uses.
   void add(const vl_op& op);
+  [[nodiscard]] std::size_t words() const { return slots.size() + std::max<std::size_t>(scalars.size(), 1); }
   [[nodiscard]] std::string declaration() const;
   [[nodiscard]] Words bind(const vl_launch& launch) const;
 };
@@ -25,7 +27,7 @@ struct OperandTable {
 /// `varying[k]` says whether tensor k moves in the kernel's loop; what depends on none that does is computed once.
 std::string generate(const vl_op& op, std::string_view name, const std::vector<bool>& varying);
 
-/// The size of the generated struct's `Partial`, or 0 if the op has no reductions.
+/// Enough bytes for any of the generated struct's partials, or 0 if the op has no reductions.
 std::size_t partial_size(const vl_op& op);
 
 }  // namespace volute::cuda

@@ -5,7 +5,7 @@
 
 namespace volute::cuda::conv {
 
-/// The candidates for a convolution task whose path is depthwise or grouped. They are listed before cuDNN's.
-inline Candidates candidates(Gpu& /*gpu*/, const vl_task& /*task*/) { return {}; }
+/// The candidates for a convolution task, with or without loops around it.
+Candidates candidates(Gpu& gpu, const vl_task& task);
 
 }  // namespace volute::cuda::conv

@@ -21,7 +21,7 @@ struct Place {
   int sample;  ///< Few loops use it, and otherwise computing it costs nothing.
 };
 
-enum class Alignment { uniform, per_channel, per_sample, per_sample_channel, per_element, given, dropped };
+enum class Alignment { uniform, per_channel, per_sample, per_sample_channel, per_element, given };
 
 /// Locates the tensors of a chain's loop for its generated program. `given` is the op's own input or output.
 template <class Loop, int V>
@@ -54,8 +54,11 @@ struct ChainAccess {
   }
   template <int K, class T>
   DEVICE Pack<T, V> load() const {
-    if constexpr (Loop::alignment(K) == Alignment::given) return {};
-    return step<K> ? Pack<T, V>::load(pointer<K, T>()) : Pack<T, V>::gather(pointer<K, T>(), 0);
+    if constexpr (Loop::alignment(K) == Alignment::given) {
+      return {};
+    } else {
+      return step<K> ? Pack<T, V>::load(pointer<K, T>()) : Pack<T, V>::gather(pointer<K, T>(), 0);
+    }
   }
   template <int K, class T>
   DEVICE Pack<T, V> use(const Pack<T, V>& loaded) const {
@@ -99,9 +102,13 @@ struct ChainInput {
     }
     DEVICE Fetched fetch(Place place) const { return Lanes::fetch(Access{operands_, channel_, place}); }
     DEVICE Pack<Element, V> apply(const Fetched& fetched) const {
-      Pack<Element, V> result;
-      Lanes(lanes_).template step<0>(Access{operands_, channel_, {}, &result}, fetched, 0);
-      return result;
+      if constexpr (plain) {
+        return fetched.t0;
+      } else {
+        Pack<Element, V> result;
+        Lanes(lanes_).template step<0>(Access{operands_, channel_, {}, &result}, fetched, {});
+        return result;
+      }
     }
     DEVICE Pack<Element, V> read(Place place) const { return apply(fetch(place)); }
 
@@ -118,7 +125,7 @@ struct ChainOutput {
   static constexpr bool plain = Loop::plain;
   static constexpr bool reduces = Loop::reduces;
   /// The reductions of one channel over some pixels. `Partial{}` has seen none, and `a.merge(b)` adds b's to a's.
-  using Partial = typename Loop::Partial;
+  using Partial = typename Loop::Partial0;
 
   /// Write each element once. This stores the op's output too, if it is wanted.
   template <int V>
@@ -135,12 +142,14 @@ struct ChainOutput {
     /// The loop's other per-element operands, such as a residual. Fetch them early to hide the wait.
     DEVICE Fetched fetch(Place place) const { return Lanes::fetch(Access{operands_, channel_, place}); }
     DEVICE void write(Place place, Pack<Element, V> values, const Fetched& fetched) {
-      lanes_.template step<0>(Access{operands_, channel_, place, &values}, fetched, 0);
+      if constexpr (Loop::stores)
+        values.store(static_cast<Element*>(operands_.tensors[Loop::first_tensor]) + place.offset);
+      lanes_.template step<0>(Access{operands_, channel_, place, &values}, fetched, {});
     }
     DEVICE void write(Place place, const Pack<Element, V>& values) { write(place, values, fetch(place)); }
 
     /// What has been written to channel + i.
-    DEVICE Partial partial(int i) const { return lanes_.partial(i); }
+    DEVICE Partial partial(int i) const { return lanes_.template partial<0>(i); }
 
     /// Merges the partials of a block whose thread t has the same channels as thread t % columns, and stores them in
     /// row[channel + i] unless `valid` is false. All threads call it. `scratch` is one shared Partial for each thread,

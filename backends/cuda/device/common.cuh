@@ -120,11 +120,21 @@ struct alignas(sizeof(T) * V < 16 ? sizeof(T) * V : 16) Pack {
   static DEVICE Pack gather(const T* from, i64 stride) {
     Pack pack;
     if constexpr (paired) {
-      UNROLL for (int i = 0; i < V; i += 2) pack.data[i / 2] = u32(from[i * stride]) | u32(from[(i + 1) * stride]) << 16;
+      UNROLL for (int i = 0; i < V; i += 2) pack.data[i / 2] = u32(from[i * stride]) | u32(from[(i + 1) * stride])
+                                                                                           << 16;
     } else {
       UNROLL for (int i = 0; i < V; ++i) pack.data[i] = from[i * stride];
     }
     return pack;
+  }
+
+  /// Writes elements that are `stride` apart.
+  DEVICE void scatter(T* to, i64 stride) const {
+    if constexpr (paired) {
+      UNROLL for (int i = 0; i < V; ++i) to[i * stride] = T(u16(data[i / 2] >> i % 2 * 16));
+    } else {
+      UNROLL for (int i = 0; i < V; ++i) to[i * stride] = data[i];
+    }
   }
 
   DEVICE Value<T> operator[](int i) const {
