@@ -1,4 +1,4 @@
-// The `volute` command. A subcommand does its work in its callback, and throws to fail.
+// The `volute` command.
 #include <fmt/base.h>
 #include <volute/device.hpp>
 
@@ -6,10 +6,9 @@
 #include <cstdio>
 #include <exception>
 
+#include "commands.hpp"
+
 namespace volute::cli {
-
-void add_check_backend(CLI::App& app);
-
 namespace {
 
 void list_devices() {
@@ -30,6 +29,8 @@ int run(int argc, char** argv) {
   app.require_subcommand(1);
   app.add_subcommand("devices", "List each backend's devices and libraries, or why it did not load")
       ->callback(list_devices);
+  add_train(app);
+  add_predict(app);
   add_check_backend(app);
   CLI11_PARSE(app, argc, argv);
   return 0;
