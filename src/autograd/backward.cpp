@@ -131,8 +131,10 @@ class Pass {
       needed_.clear();
       for (const Node::Input& input : inputs) needed_.push_back(static_cast<char>(is_needed(input)));
       if (std::ranges::count(needed_, 1) == 0) continue;
-      require(!node.freed, "backward: an earlier pass has freed the history of {}; give that one retain_graph", node.op);
-      for (std::size_t i = first_saved - part.saved; i < first_saved; ++i) saved_.push_back(node.saved[i].restore(&node));
+      require(!node.freed, "backward: an earlier pass has freed the history of {}; give that one retain_graph",
+              node.op);
+      for (std::size_t i = first_saved - part.saved; i < first_saved; ++i)
+        saved_.push_back(node.saved[i].restore(&node));
       results_.resize(part.inputs);
       part.rule({grads, saved_, needed_, results_});
       for (std::size_t i = 0; i < part.inputs; ++i) {
@@ -163,11 +165,13 @@ class Pass {
   std::vector<Tensor> results_;
 };
 
-std::vector<Tensor> differentiate(const char* op, const Tensor& output, const std::vector<Tensor>* targets, const GradOptions& options) {
+std::vector<Tensor> differentiate(const char* op, const Tensor& output, const std::vector<Tensor>* targets,
+                                  const GradOptions& options) {
   require(output.requires_grad(), "{}: the tensor has no history; it depends on no leaf, or was made under NoGrad", op);
   const Tensor& given = options.grad_output;
   if (given.defined()) {
-    require(given.shape() == output.shape(), "{}: a gradient of shape {} was given for a tensor of shape {}", op, given.shape(), output.shape());
+    require(given.shape() == output.shape(), "{}: a gradient of shape {} was given for a tensor of shape {}", op,
+            given.shape(), output.shape());
     runtime::expect_one_device(op, output, given);
   } else {
     require(output.numel() == 1, "{}: a tensor of shape {} needs a gradient to start from", op, output.shape());
@@ -179,7 +183,8 @@ std::vector<Tensor> differentiate(const char* op, const Tensor& output, const st
     const Autocast off(std::nullopt);
     const runtime::Scoped inside(thread.in_backward, true);
     ++thread.phase;
-    results = Pass(output, targets, options.retain_graph || options.create_graph).run(given.defined() ? given.to(output.dtype()) : ones_like(output));
+    results = Pass(output, targets, options.retain_graph || options.create_graph)
+                  .run(given.defined() ? given.to(output.dtype()) : ones_like(output));
     ++thread.phase;
   }
   runtime::Queue::flush_at_boundary();
@@ -199,7 +204,8 @@ std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs
   }
   std::vector<Tensor> grads = autograd::differentiate("grad", output, &inputs, options);
   for (std::size_t i = 0; i < grads.size(); ++i) {
-    require(grads[i].defined() || options.allow_unused, "grad: the output does not depend on input {}; allow_unused permits that", i);
+    require(grads[i].defined() || options.allow_unused,
+            "grad: the output does not depend on input {}; allow_unused permits that", i);
   }
   return grads;
 }

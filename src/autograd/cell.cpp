@@ -37,7 +37,8 @@ Tensor Buffer::value() const { return defined() ? cell_->value->get() : Tensor()
 
 void Buffer::assign(const Tensor& value) const {
   runtime::CellState& state = cell();
-  require(!state.history.source || is_floating(value.dtype()), "assign: a parameter must be floating, not {}", value.dtype());
+  require(!state.history.source || is_floating(value.dtype()), "assign: a parameter must be floating, not {}",
+          value.dtype());
   const Tensor stored = runtime::arrange(value, dense(value.shape(), memory_order(layout_of(value))), value.dtype());
   // It is computed now, so that no later failure can leave the cell without a value.
   runtime::launch(stored);
@@ -45,7 +46,8 @@ void Buffer::assign(const Tensor& value) const {
   if (!state.history.source) return;
   const std::scoped_lock lock(state.leaf().mutex);
   state.leaf().layout = {stored.shape(), layout_of(stored).strides};
-  if (old.shape() != stored.shape() || old.dtype() != stored.dtype() || old.device() != stored.device()) state.leaf().gradient->set({});
+  if (old.shape() != stored.shape() || old.dtype() != stored.dtype() || old.device() != stored.device())
+    state.leaf().gradient->set({});
 }
 
 void Buffer::update(const Tensor& value) const {
@@ -59,9 +61,11 @@ void Buffer::update(const Tensor& value) const {
   runtime::Queue& queue = runtime::Queue::of(runtime::value_of(old).device);
   Tensor next = value;
   if (thread.update_condition != nullptr) {
-    next = runtime::map(op, VL_WHERE, old.dtype(), {runtime::transfer(*thread.update_condition, old.device()), next, old});
+    next =
+        runtime::map(op, VL_WHERE, old.dtype(), {runtime::transfer(*thread.update_condition, old.device()), next, old});
   }
-  if (const Tensor fault = queue.fault->get(); fault.defined()) next = runtime::map(op, VL_WHERE, old.dtype(), {fault, old, next});
+  if (const Tensor fault = queue.fault->get(); fault.defined())
+    next = runtime::map(op, VL_WHERE, old.dtype(), {fault, old, next});
   next = runtime::arrange(next, layout_of(old), old.dtype());
   // Only the queue that computes the value can put the old one back.
   if (runtime::value_of(next).origin != &queue) runtime::launch(next);
@@ -86,13 +90,16 @@ void Parameter::set_grad(const Tensor& gradient) const {
   autograd::Leaf& leaf = cell().leaf();
   if (!gradient.defined()) return leaf.gradient->set({});
   const Tensor own = value();
-  require(gradient.shape() == own.shape(), "set_grad: expected a gradient of shape {}, not {}", own.shape(), gradient.shape());
+  require(gradient.shape() == own.shape(), "set_grad: expected a gradient of shape {}, not {}", own.shape(),
+          gradient.shape());
   runtime::expect_one_device("set_grad", own, gradient);
-  runtime::Queue::of(runtime::value_of(own).device).rebind(leaf.gradient, runtime::arrange(gradient, layout_of(own), own.dtype()));
+  runtime::Queue::of(runtime::value_of(own).device)
+      .rebind(leaf.gradient, runtime::arrange(gradient, layout_of(own), own.dtype()));
 }
 
 UpdateIf::UpdateIf(const Tensor& condition) : outer_(runtime::this_thread().update_condition) {
-  require(condition.dtype() == DType::boolean && condition.numel() == 1, "UpdateIf: expected one bool, not {} of shape {}", condition.dtype(), condition.shape());
+  require(condition.dtype() == DType::boolean && condition.numel() == 1,
+          "UpdateIf: expected one bool, not {} of shape {}", condition.dtype(), condition.shape());
   condition_ = condition.reshape({});
   if (outer_ != nullptr) condition_ = runtime::map("UpdateIf", VL_MINIMUM, DType::boolean, {condition_, *outer_});
   runtime::this_thread().update_condition = &condition_;

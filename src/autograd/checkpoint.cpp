@@ -42,7 +42,8 @@ const runtime::View& Frame::recomputed(std::size_t place) {
   repeating_ = true;
   views_.clear();
   static_cast<void>(run(inputs));
-  if (!std::ranges::equal(shapes_, views_, {}, {}, [](const runtime::View& view) { return view.geometry.layout.shape; })) {
+  if (!std::ranges::equal(shapes_, views_, {}, {},
+                          [](const runtime::View& view) { return view.geometry.layout.shape; })) {
     views_.clear();
     fail("checkpoint: the function ran other ops in the backward pass than it did at first");
   }

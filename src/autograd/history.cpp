@@ -53,9 +53,8 @@ void Node::add(std::span<const Tensor> outputs, std::span<const Tensor> operands
   for (const Tensor& x : operands) inputs.push_back(tracks(x) ? Input{x.body().edge, x.shape(), x.dtype()} : Input{});
   saved.reserve(saved.size() + reads.size());
   for (const Tensor& x : reads) {
-    const auto own = std::ranges::find_if(outputs, [&](const Tensor& y) {
-      return x.defined() && is_floating(x.dtype()) && &x.body() == &y.body();
-    });
+    const auto own = std::ranges::find_if(
+        outputs, [&](const Tensor& y) { return x.defined() && is_floating(x.dtype()) && &x.body() == &y.body(); });
     saved.emplace_back(x, own != outputs.end() ? static_cast<int>(own - outputs.begin()) : -1);
   }
   parts.push_back({std::move(rule), operands.size(), reads.size()});
@@ -115,7 +114,8 @@ std::function<void()> register_hook(const Tensor& tensor, std::function<Tensor(c
   require(tensor.requires_grad(), "register_hook: the tensor needs no gradient");
   auto& hooks = autograd::node_of(tensor.body().edge)->hooks;
   std::erase_if(hooks, [](const autograd::Node::Hook& old) { return !*old.function; });
-  hooks.push_back({static_cast<std::size_t>(tensor.body().edge.output), std::make_shared<decltype(hook)>(std::move(hook))});
+  hooks.push_back(
+      {static_cast<std::size_t>(tensor.body().edge.output), std::make_shared<decltype(hook)>(std::move(hook))});
   return [weak = std::weak_ptr(hooks.back().function)] {
     if (const auto function = weak.lock()) *function = nullptr;
   };
@@ -131,15 +131,17 @@ Function::Tensors Function::operator()(const Tensors& inputs) const {
   }
   std::vector<std::pair<Shape, TensorOptions>> kinds;
   for (const Tensor& output : outputs) kinds.emplace_back(output.shape(), output.options());
-  autograd::attach("function", outputs, inputs, saved, [name = name, rule = backward, kinds](const autograd::Step& step) {
-    Tensors given(step.output_grads.begin(), step.output_grads.end());
-    for (std::size_t i = 0; i < given.size(); ++i) {
-      if (!given[i].defined()) given[i] = zeros(kinds[i].first, kinds[i].second);
-    }
-    const Tensors grads = rule(given, {step.saved.begin(), step.saved.end()});
-    require(grads.size() == step.input_grads.size(), "{}: backward gave {} gradients for {} inputs", name, grads.size(), step.input_grads.size());
-    std::ranges::copy(grads, step.input_grads.begin());
-  });
+  autograd::attach("function", outputs, inputs, saved,
+                   [name = name, rule = backward, kinds](const autograd::Step& step) {
+                     Tensors given(step.output_grads.begin(), step.output_grads.end());
+                     for (std::size_t i = 0; i < given.size(); ++i) {
+                       if (!given[i].defined()) given[i] = zeros(kinds[i].first, kinds[i].second);
+                     }
+                     const Tensors grads = rule(given, {step.saved.begin(), step.saved.end()});
+                     require(grads.size() == step.input_grads.size(), "{}: backward gave {} gradients for {} inputs",
+                             name, grads.size(), step.input_grads.size());
+                     std::ranges::copy(grads, step.input_grads.begin());
+                   });
   return outputs;
 }
 

@@ -60,7 +60,8 @@ class History {
   }
 
   operator Tensor() && {
- return node_ ? runtime::make_tensor(runtime::view_of(result_), {std::move(node_)}) : std::move(result_); }
+    return node_ ? runtime::make_tensor(runtime::view_of(result_), {std::move(node_)}) : std::move(result_);
+  }
 
  private:
   void add(const Tensor& input, std::initializer_list<Tensor> saved, Rule rule);

@@ -15,7 +15,8 @@ struct InvertedResidual : nn::Layer {
   bool adds_input;
   VOLUTE_MEMBERS(conv)
 
-  InvertedResidual(std::int64_t in, const Stage& stage, std::int64_t stride) : adds_input(stride == 1 && in == stage.channels) {
+  InvertedResidual(std::int64_t in, const Stage& stage, std::int64_t stride)
+      : adds_input(stride == 1 && in == stage.channels) {
     const std::int64_t hidden = in * stage.expansion;
     if (hidden != in) conv.add(conv_norm<nn::ReLU6>(in, hidden, 1));
     conv.add(conv_norm<nn::ReLU6>(hidden, hidden, stage.kernel, stride, hidden));
@@ -30,7 +31,8 @@ struct SqueezeExcitation : nn::Layer {
   nn::Conv2d fc1, fc2;
   VOLUTE_MEMBERS(fc1, fc2)
 
-  SqueezeExcitation(std::int64_t channels, std::int64_t squeezed) : fc1(channels, squeezed, 1), fc2(squeezed, channels, 1) {
+  SqueezeExcitation(std::int64_t channels, std::int64_t squeezed)
+      : fc1(channels, squeezed, 1), fc2(squeezed, channels, 1) {
     apply<nn::Conv2d>([](const nn::Conv2d& conv) {
       nn::init::kaiming_normal(conv.weight, 0, nn::init::Fan::out);
       nn::init::constant(conv.bias, 0);
@@ -54,7 +56,9 @@ struct MBConv : nn::Layer {
     if (stride == 1 && in == stage.channels) stochastic_depth.emplace(drop);
   }
 
-  Tensor forward(const Tensor& x) const override { return stochastic_depth ? (*stochastic_depth)(block(x)) + x : block(x); }
+  Tensor forward(const Tensor& x) const override {
+    return stochastic_depth ? (*stochastic_depth)(block(x)) + x : block(x);
+  }
 };
 
 nn::Linear& add_head(nn::Sequential& classifier, const Options& options) {
@@ -69,8 +73,15 @@ nn::Linear& add_head(nn::Sequential& classifier, const Options& options) {
 MobileNetV2::MobileNetV2(const Options& options) {
   std::int64_t in = 32;
   features.add(conv_norm<nn::ReLU6>(channels_of(options), in, 3, 2));
-  for (const Stage& stage : {Stage{1, 3, 1, 16, 1}, {6, 3, 2, 24, 2}, {6, 3, 2, 32, 3}, {6, 3, 2, 64, 4}, {6, 3, 1, 96, 3}, {6, 3, 2, 160, 3}, {6, 3, 1, 320, 1}}) {
-    for (int i = 0; i < stage.blocks; ++i) features.add(InvertedResidual(std::exchange(in, stage.channels), stage, i == 0 ? stage.stride : 1));
+  for (const Stage& stage : {Stage{1, 3, 1, 16, 1},
+                             {6, 3, 2, 24, 2},
+                             {6, 3, 2, 32, 3},
+                             {6, 3, 2, 64, 4},
+                             {6, 3, 1, 96, 3},
+                             {6, 3, 2, 160, 3},
+                             {6, 3, 1, 320, 1}}) {
+    for (int i = 0; i < stage.blocks; ++i)
+      features.add(InvertedResidual(std::exchange(in, stage.channels), stage, i == 0 ? stage.stride : 1));
   }
   features.add(conv_norm<nn::ReLU6>(in, 1280, 1));
   nn::init::normal(add_head(classifier, options).weight, 0, 0.01);
@@ -81,9 +92,16 @@ EfficientNetB0::EfficientNetB0(const Options& options) {
   std::int64_t in = 32;
   int depth = 0;
   features.add(conv_norm<nn::SiLU>(channels_of(options), in, 3, 2));
-  for (const Stage& stage : {Stage{1, 3, 1, 16, 1}, {6, 3, 2, 24, 2}, {6, 5, 2, 40, 2}, {6, 3, 2, 80, 3}, {6, 5, 1, 112, 3}, {6, 5, 2, 192, 4}, {6, 3, 1, 320, 1}}) {
+  for (const Stage& stage : {Stage{1, 3, 1, 16, 1},
+                             {6, 3, 2, 24, 2},
+                             {6, 5, 2, 40, 2},
+                             {6, 3, 2, 80, 3},
+                             {6, 5, 1, 112, 3},
+                             {6, 5, 2, 192, 4},
+                             {6, 3, 1, 320, 1}}) {
     nn::Sequential blocks;
-    for (int i = 0; i < stage.blocks; ++i) blocks.add(MBConv(std::exchange(in, stage.channels), stage, i == 0 ? stage.stride : 1, drop_per_block * depth++));
+    for (int i = 0; i < stage.blocks; ++i)
+      blocks.add(MBConv(std::exchange(in, stage.channels), stage, i == 0 ? stage.stride : 1, drop_per_block * depth++));
     features.add(std::move(blocks));
   }
   features.add(conv_norm<nn::SiLU>(in, 1280, 1));

@@ -11,7 +11,8 @@ inline std::int64_t classes_of(const Options& options) { return options.classes.
 inline std::int64_t channels_of(const Options& options) { return options.channels.value_or(3); }
 
 /// A convolution that a norm follows: it has no bias, keeps the size at stride 1, and starts as He et al. suggest.
-inline nn::Conv2d plain_conv(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1, std::int64_t groups = 1) {
+inline nn::Conv2d plain_conv(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1,
+                             std::int64_t groups = 1) {
   nn::Conv2d conv(in, out, kernel, {.stride = stride, .padding = kernel / 2, .groups = groups, .bias = false});
   nn::init::kaiming_normal(conv.weight, 0, nn::init::Fan::out);
   return conv;
@@ -19,7 +20,8 @@ inline nn::Conv2d plain_conv(std::int64_t in, std::int64_t out, std::int64_t ker
 
 /// plain_conv, batch norm and any activation.
 template <class... Activation>
-nn::Sequential conv_norm(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1, std::int64_t groups = 1) {
+nn::Sequential conv_norm(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride = 1,
+                         std::int64_t groups = 1) {
   return nn::Sequential(plain_conv(in, out, kernel, stride, groups), nn::BatchNorm2d(out), Activation()...);
 }
 

@@ -32,7 +32,9 @@ struct Block : nn::Layer {
   }
 };
 
-std::int64_t outputs(const ResNetDesign& design, int stage) { return std::int64_t{design.bottleneck ? 256 : 64} << stage; }
+std::int64_t outputs(const ResNetDesign& design, int stage) {
+  return std::int64_t{design.bottleneck ? 256 : 64} << stage;
+}
 
 nn::Sequential make_stage(const ResNetDesign& design, int stage) {
   const std::int64_t out = outputs(design, stage);
@@ -46,7 +48,13 @@ nn::Sequential make_stage(const ResNetDesign& design, int stage) {
 }  // namespace
 
 ResNet::ResNet(const ResNetDesign& design, const Options& options)
-    : conv1(plain_conv(channels_of(options), 64, 7, 2)), bn1(64), layer1(make_stage(design, 0)), layer2(make_stage(design, 1)), layer3(make_stage(design, 2)), layer4(make_stage(design, 3)), fc(outputs(design, 3), classes_of(options)) {}
+    : conv1(plain_conv(channels_of(options), 64, 7, 2)),
+      bn1(64),
+      layer1(make_stage(design, 0)),
+      layer2(make_stage(design, 1)),
+      layer3(make_stage(design, 2)),
+      layer4(make_stage(design, 3)),
+      fc(outputs(design, 3), classes_of(options)) {}
 
 Tensor ResNet::forward(const Tensor& x) const {
   const Tensor stem = max_pool(relu(bn1(conv1(x))), 3, {.stride = 2, .padding = 1});

@@ -11,14 +11,17 @@ struct Residual : nn::Layer {
   nn::Conv1d conv1, conv2;
   VOLUTE_MEMBERS(conv1, conv2)
 
-  Residual(std::int64_t width, std::int64_t dilation) : conv1(width, width, 3, {.padding = dilation, .dilation = dilation}), conv2(width, width, 3, {.padding = 1}) {}
+  Residual(std::int64_t width, std::int64_t dilation)
+      : conv1(width, width, 3, {.padding = dilation, .dilation = dilation}), conv2(width, width, 3, {.padding = 1}) {}
 
   Tensor forward(const Tensor& x) const override { return conv2(leaky_relu(conv1(leaky_relu(x, slope)), slope)) + x; }
 };
 
 }  // namespace
 
-Vocoder::Vocoder(const Options& options) : conv_pre(options.channels.value_or(80), 256, 7, {.padding = 3}), conv_post(32, options.classes.value_or(1), 7, {.padding = 3}) {
+Vocoder::Vocoder(const Options& options)
+    : conv_pre(options.channels.value_or(80), 256, 7, {.padding = 3}),
+      conv_post(32, options.classes.value_or(1), 7, {.padding = 3}) {
   std::int64_t width = 256;
   for (const std::int64_t factor : {8, 8, 4}) {
     ups.emplace_back(width, width / 2, 2 * factor, nn::ConvTransposeOptions{.stride = factor, .padding = factor / 2});
@@ -33,7 +36,8 @@ Tensor Vocoder::forward(const Tensor& x) const {
   return tanh(conv_post(leaky_relu(y, slope)));
 }
 
-VocoderDiscriminator::VocoderDiscriminator(const Options& options) : conv_post(512, options.classes.value_or(1), 3, {.padding = 1}) {
+VocoderDiscriminator::VocoderDiscriminator(const Options& options)
+    : conv_post(512, options.classes.value_or(1), 3, {.padding = 1}) {
   convs.emplace_back(options.channels.value_or(1), 16, 15, nn::ConvOptions{.padding = 7});
   for (const auto& [in, out] : {std::pair(16, 64), {64, 256}, {256, 512}}) {
     convs.emplace_back(in, out, 41, nn::ConvOptions{.stride = 4, .padding = 20, .groups = out / 16});

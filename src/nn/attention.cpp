@@ -12,15 +12,21 @@ namespace {
 
 // Adds a mask, as scores, to those so far.
 void add_mask(Tensor& scores, const Tensor& mask) {
-  const Tensor added = mask.dtype() == DType::boolean ? where(mask, -std::numeric_limits<double>::infinity(), 0.0) : mask;
+  const Tensor added =
+      mask.dtype() == DType::boolean ? where(mask, -std::numeric_limits<double>::infinity(), 0.0) : mask;
   scores = scores.defined() ? scores + added : added;
 }
 
 }  // namespace
 
-MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads, const MultiheadAttentionOptions& options)
-    : out_proj(embed_dim, embed_dim, {options.bias, options.dtype, options.device}), heads_(num_heads), dropout_(options.dropout), batch_first_(options.batch_first) {
-  require(num_heads > 0 && embed_dim % num_heads == 0, "MultiheadAttention: {} features do not make {} heads", embed_dim, num_heads);
+MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads,
+                                       const MultiheadAttentionOptions& options)
+    : out_proj(embed_dim, embed_dim, {options.bias, options.dtype, options.device}),
+      heads_(num_heads),
+      dropout_(options.dropout),
+      batch_first_(options.batch_first) {
+  require(num_heads > 0 && embed_dim % num_heads == 0, "MultiheadAttention: {} features do not make {} heads",
+          embed_dim, num_heads);
   const auto projection = [&](std::int64_t rows, std::int64_t columns) {
     Parameter weight(zeros({rows, columns}, {options.dtype, options.device}));
     init::xavier_uniform(weight);
@@ -41,22 +47,29 @@ MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_
 // The queries, keys or values, as [N, heads, length, features].
 Tensor MultiheadAttention::project(const Tensor& x, int which) const {
   const std::int64_t size = out_proj.in_features();
-  const auto part = [&](const Tensor& all) { return all.defined() ? all.slice(0, which * size, (which + 1) * size) : all; };
-  const Tensor weight = in_proj_weight.defined() ? part(in_proj_weight) : std::array{q_proj_weight, k_proj_weight, v_proj_weight}[which].value();
+  const auto part = [&](const Tensor& all) {
+    return all.defined() ? all.slice(0, which * size, (which + 1) * size) : all;
+  };
+  const Tensor weight = in_proj_weight.defined()
+                            ? part(in_proj_weight)
+                            : std::array{q_proj_weight, k_proj_weight, v_proj_weight}[which].value();
   Tensor y = linear(x, weight, part(in_proj_bias));
   y = x.rank() == 2 ? y.unsqueeze(0) : batch_first_ ? y : y.transpose(0, 1);
   return y.reshape({y.size(0), y.size(1), heads_, size / heads_}).transpose(1, 2);
 }
 
-Attended MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value, const AttendOptions& options) const {
+Attended MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                                        const AttendOptions& options) const {
   require((query.rank() == 2 || query.rank() == 3) && key.rank() == query.rank() && value.rank() == query.rank(),
-          "MultiheadAttention: expected 2 or 3 axes in each of the shapes {}, {} and {}", query.shape(), key.shape(), value.shape());
+          "MultiheadAttention: expected 2 or 3 axes in each of the shapes {}, {} and {}", query.shape(), key.shape(),
+          value.shape());
   const runtime::ModuleCall call;
   const Tensor queries = project(query, 0);
   const Tensor keys = project(key, 1);
   const auto [batch, length, sources] = std::tuple(queries.size(0), queries.size(2), keys.size(2));
   Tensor mask;
-  if (const Tensor& given = options.attn_mask; given.defined()) add_mask(mask, given.rank() == 3 ? given.reshape({batch, heads_, length, sources}) : given);
+  if (const Tensor& given = options.attn_mask; given.defined())
+    add_mask(mask, given.rank() == 3 ? given.reshape({batch, heads_, length, sources}) : given);
   if (options.key_padding_mask.defined()) add_mask(mask, options.key_padding_mask.reshape({batch, 1, 1, sources}));
   const Tensor weights = attention_weights(queries, keys, {mask, training() ? dropout_ : 0, options.is_causal});
   const Tensor mixed = matmul(weights, project(value, 2)).transpose(1, 2).flatten(2);
@@ -68,7 +81,8 @@ Attended MultiheadAttention::operator()(const Tensor& query, const Tensor& key, 
 }
 
 void MultiheadAttention::list_members(Members& members) const {
-  members.add_each("in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight, in_proj_bias, out_proj", in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight, in_proj_bias, out_proj);
+  members.add_each("in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight, in_proj_bias, out_proj",
+                   in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight, in_proj_bias, out_proj);
   Module::list_members(members);
 }
 

@@ -6,7 +6,8 @@
 
 namespace volute::nn {
 
-Lambda::Lambda(std::function<Tensor(const Tensor&)> function, std::string settings) : function_(std::move(function)), settings_(std::move(settings)) {}
+Lambda::Lambda(std::function<Tensor(const Tensor&)> function, std::string settings)
+    : function_(std::move(function)), settings_(std::move(settings)) {}
 
 Tensor Lambda::forward(const Tensor& x) const { return function_(x); }
 
@@ -23,7 +24,8 @@ void Sequential::list_members(Members& members) const {
 
 void Sequential::append(std::string name, std::shared_ptr<Layer> layer) {
   require(layer != nullptr, "Sequential: the layer \"{}\" is null", name);
-  require(std::ranges::count(layers_, name, &Named<std::shared_ptr<Layer>>::name) == 0, "Sequential: there is a layer named \"{}\" already", name);
+  require(std::ranges::count(layers_, name, &Named<std::shared_ptr<Layer>>::name) == 0,
+          "Sequential: there is a layer named \"{}\" already", name);
   layers_.push_back({std::move(name), std::move(layer)});
 }
 
@@ -38,6 +40,8 @@ Layer& Sequential::find(const std::string& name) const {
   return *found->value;
 }
 
-void Sequential::refuse_type(const Layer& layer) { fail("Sequential: the layer is a {}, which is not the type that was asked for", type_name(layer)); }
+void Sequential::refuse_type(const Layer& layer) {
+  fail("Sequential: the layer is a {}, which is not the type that was asked for", type_name(layer));
+}
 
 }  // namespace volute::nn

@@ -12,7 +12,9 @@
 namespace volute::nn {
 namespace {
 
-std::string path(const std::string& parent, const std::string& name) { return parent.empty() ? name : parent + '.' + name; }
+std::string path(const std::string& parent, const std::string& name) {
+  return parent.empty() ? name : parent + '.' + name;
+}
 
 Members members_of(const Module& module) {
   Members members;
@@ -72,11 +74,13 @@ void print(std::ostream& out, const Module& module, std::size_t indent) {
 }  // namespace
 
 std::string type_name(const Module& module) {
-  const std::unique_ptr<char, decltype(&std::free)> full(abi::__cxa_demangle(typeid(module).name(), nullptr, nullptr, nullptr), std::free);
+  const std::unique_ptr<char, decltype(&std::free)> full(
+      abi::__cxa_demangle(typeid(module).name(), nullptr, nullptr, nullptr), std::free);
   std::string name = full ? full.get() : "Module";
   if (const std::size_t colon = name.rfind(':', name.find('<')); colon != std::string::npos) name.erase(0, colon + 1);
   // Conv<2> is known as Conv2d.
-  if (name.size() > 3 && name.find('<') == name.size() - 3) name = name.substr(0, name.size() - 3) + name[name.size() - 2] + 'd';
+  if (name.size() > 3 && name.find('<') == name.size() - 3)
+    name = name.substr(0, name.size() - 3) + name[name.size() - 2] + 'd';
   return name;
 }
 

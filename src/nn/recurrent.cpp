@@ -6,13 +6,19 @@
 
 namespace volute::nn {
 
-Recurrent::Recurrent(int gates, std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options) : input_size_(input_size), hidden_size_(hidden_size), options_(options) {
-  require(input_size > 0 && hidden_size > 0 && options.num_layers > 0, "a recurrent layer needs positive sizes, not {} inputs, {} hidden and {} layers", input_size, hidden_size, options.num_layers);
-  const auto make = [&](const Shape& shape) { return uniform_parameter(shape, hidden_size, options.dtype, options.device); };
+Recurrent::Recurrent(int gates, std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options)
+    : input_size_(input_size), hidden_size_(hidden_size), options_(options) {
+  require(input_size > 0 && hidden_size > 0 && options.num_layers > 0,
+          "a recurrent layer needs positive sizes, not {} inputs, {} hidden and {} layers", input_size, hidden_size,
+          options.num_layers);
+  const auto make = [&](const Shape& shape) {
+    return uniform_parameter(shape, hidden_size, options.dtype, options.device);
+  };
   const std::int64_t rows = gates * hidden_size;
   for (std::int64_t i = 0; i < options.num_layers * directions(); ++i) {
-    weights.push_back({make({rows, i < directions() ? input_size : directions() * hidden_size}), make({rows, hidden_size}),
-                       options.bias ? make(rows) : Parameter(), options.bias ? make(rows) : Parameter()});
+    weights.push_back({make({rows, i < directions() ? input_size : directions() * hidden_size}),
+                       make({rows, hidden_size}), options.bias ? make(rows) : Parameter(),
+                       options.bias ? make(rows) : Parameter()});
   }
 }
 
@@ -28,11 +34,13 @@ void Recurrent::list_members(Members& members) const {
 }
 
 std::string Recurrent::settings() const {
-  return text("{}, {}, {} layers{}", input_size_, hidden_size_, options_.num_layers, options_.bidirectional ? ", bidirectional" : "");
+  return text("{}, {}, {} layers{}", input_size_, hidden_size_, options_.num_layers,
+              options_.bidirectional ? ", bidirectional" : "");
 }
 
 Tensor Recurrent::run(const Tensor& x, States& states, Cell cell) const {
-  require((x.rank() == 2 || x.rank() == 3) && x.size(-1) == input_size_, "{}: expected 2 or 3 axes that end in {}, not the shape {}", type_name(*this), input_size_, x.shape());
+  require((x.rank() == 2 || x.rank() == 3) && x.size(-1) == input_size_,
+          "{}: expected 2 or 3 axes that end in {}, not the shape {}", type_name(*this), input_size_, x.shape());
   const runtime::ModuleCall call;
   const bool alone = x.rank() == 2;
   const Tensor sequence = alone ? x.unsqueeze(1) : options_.batch_first ? x.transpose(0, 1) : x;
@@ -40,7 +48,9 @@ Tensor Recurrent::run(const Tensor& x, States& states, Cell cell) const {
   const Shape shape{std::ssize(weights), sequence.size(1), hidden_size_};
   const Shape outer = alone ? Shape{shape[0], shape[2]} : shape;
   for (Tensor& state : states) {
-    if (state.defined()) require(state.shape() == outer, "{}: expected a state of shape {}, not {}", type_name(*this), outer, state.shape());
+    if (state.defined())
+      require(state.shape() == outer, "{}: expected a state of shape {}, not {}", type_name(*this), outer,
+              state.shape());
     state = state.defined() ? state.reshape(shape) : zeros(shape, x.options());
   }
   const Tensor y = run_layers(sequence, states, cell);
@@ -71,7 +81,8 @@ Tensor Recurrent::run_layers(Tensor sequence, States& states, Cell cell) const {
   return sequence;
 }
 
-LSTM::LSTM(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options) : Recurrent(4, input_size, hidden_size, options) {}
+LSTM::LSTM(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options)
+    : Recurrent(4, input_size, hidden_size, options) {}
 
 LSTM::Result LSTM::operator()(const Tensor& x, const State& state) const {
   States both{state.h, state.c};
@@ -83,7 +94,8 @@ LSTM::Result LSTM::operator()(const Tensor& x, const State& state) const {
   return {y, {both[0], both[1]}};
 }
 
-GRU::GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options) : Recurrent(3, input_size, hidden_size, options) {}
+GRU::GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options)
+    : Recurrent(3, input_size, hidden_size, options) {}
 
 GRU::Result GRU::operator()(const Tensor& x, const Tensor& state) const {
   States hidden{state};

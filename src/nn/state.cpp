@@ -9,7 +9,8 @@
 namespace volute::nn {
 
 Tensor conformed(const Tensor& values, const Tensor& model) {
-  const Tensor moved = values.detach().to(values.dtype() == DType::f64 ? model.dtype() : values.dtype()).to(model.device());
+  const Tensor moved =
+      values.detach().to(values.dtype() == DType::f64 ? model.dtype() : values.dtype()).to(model.device());
   return runtime::arrange(moved, runtime::layout_of(model), model.dtype());
 }
 

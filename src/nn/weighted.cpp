@@ -34,8 +34,10 @@ class WeightNorm : public Parametrization {
 
 class SpectralNorm : public Parametrization {
  public:
-  SpectralNorm(const Parameter& weight, int axis, const SpectralNormOptions& options) : original_(weight), axis_(wrap_axis("spectral_norm", axis, weight.shape().size())), options_(options) {
-    require(options.n_power_iterations > 0, "spectral_norm: expected at least one power iteration, not {}", options.n_power_iterations);
+  SpectralNorm(const Parameter& weight, int axis, const SpectralNormOptions& options)
+      : original_(weight), axis_(wrap_axis("spectral_norm", axis, weight.shape().size())), options_(options) {
+    require(options.n_power_iterations > 0, "spectral_norm: expected at least one power iteration, not {}",
+            options.n_power_iterations);
     const Tensor rows = matrix();
     const auto [u, v] = iterated(rows, unit(randn(rows.size(1), rows.options())), 15);
     u_ = Buffer(u);
@@ -45,7 +47,8 @@ class SpectralNorm : public Parametrization {
   Tensor weight() const override {
     const Autocast off(std::nullopt);
     const Tensor rows = matrix();
-    const auto [u, v] = training() ? iterated(rows, v_, options_.n_power_iterations) : std::pair(u_.value(), v_.value());
+    const auto [u, v] =
+        training() ? iterated(rows, v_, options_.n_power_iterations) : std::pair(u_.value(), v_.value());
     if (training()) {
       u_.update(u);
       v_.update(v);

@@ -13,7 +13,9 @@ template <class Formula, class Slope>
 Tensor activation(const char* op, const Tensor& x, Formula formula, Slope slope) {
   expect_floating(op, x);
   return History(op, formula(wide(x.detach())).to(x.dtype()))
-      .wrt(x, [slope](const Tensor& dy, const Tensor& saved) { return multiply(dy, slope(wide(saved)), dy.dtype()); }, x);
+      .wrt(
+          x, [slope](const Tensor& dy, const Tensor& saved) { return multiply(dy, slope(wide(saved)), dy.dtype()); },
+          x);
 }
 
 Tensor at_most(const Tensor& x, double bound) { return map("le", VL_LE, x.dtype(), {x, Literal{bound}}); }
@@ -31,7 +33,8 @@ Tensor scaled_elu(const char* op, const Tensor& x, double alpha, double scale) {
 
 Tensor relu(const Tensor& x) {
   const Tensor y = map("relu", VL_MAXIMUM, x.dtype(), {x, Literal{0}});
-  return History("relu", y).wrt(x, [](const Tensor& dy, const Tensor& saved) { return zero_where(at_most(saved, 0), dy); }, y);
+  return History("relu", y).wrt(
+      x, [](const Tensor& dy, const Tensor& saved) { return zero_where(at_most(saved, 0), dy); }, y);
 }
 
 Tensor relu6(const Tensor& x) { return hardtanh(x, 0, 6); }
@@ -40,12 +43,15 @@ Tensor hardtanh(const Tensor& x, double min, double max) {
   constexpr const char* op = "hardtanh";
   require(min <= max, "hardtanh: the bounds {} and {} are in the wrong order", min, max);
   const Tensor y = map(op, VL_MINIMUM, x.dtype(), {map(op, VL_MAXIMUM, x.dtype(), {x, Literal{min}}), Literal{max}});
-  return History(op, y).wrt(x, [=](const Tensor& dy, const Tensor& v) { return zero_where(at_most(v, min) | at_least(v, max), dy); }, x);
+  return History(op, y).wrt(
+      x, [=](const Tensor& dy, const Tensor& v) { return zero_where(at_most(v, min) | at_least(v, max), dy); }, x);
 }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
   expect_floating("leaky_relu", x);
-  const auto bend = [negative_slope](const Tensor& values, const Tensor& signs) { return where(at_most(signs, 0), values * negative_slope, values); };
+  const auto bend = [negative_slope](const Tensor& values, const Tensor& signs) {
+    return where(at_most(signs, 0), values * negative_slope, values);
+  };
   const Tensor y = bend(x.detach(), x);
   // The result has x's signs, and the next layer saves it anyway.
   return History("leaky_relu", y).wrt(x, bend, negative_slope > 0 ? y : x);
@@ -53,7 +59,8 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
 
 Tensor prelu(const Tensor& x, const Tensor& weight) {
   const bool shared = weight.numel() == 1;
-  require(shared || (weight.rank() == 1 && x.rank() >= 2 && weight.numel() == x.size(1)), "prelu: slopes of shape {} do not fit an input of shape {}", weight.shape(), x.shape());
+  require(shared || (weight.rank() == 1 && x.rank() >= 2 && weight.numel() == x.size(1)),
+          "prelu: slopes of shape {} do not fit an input of shape {}", weight.shape(), x.shape());
   return where(x > 0, x, multiply(x, shared ? weight.reshape({}) : along_axis(weight, 1, x.rank()), x.dtype()));
 }
 
@@ -105,7 +112,8 @@ Tensor softplus(const Tensor& x, double beta, double threshold) {
 
 Tensor log_sigmoid(const Tensor& x) {
   return activation(
-      "log_sigmoid", x, [](const Tensor& v) { return minimum(v, 0) - log1p(exp(-abs(v))); }, [](const Tensor& v) { return sigmoid(-v); });
+      "log_sigmoid", x, [](const Tensor& v) { return minimum(v, 0) - log1p(exp(-abs(v))); },
+      [](const Tensor& v) { return sigmoid(-v); });
 }
 
 Tensor hardsigmoid(const Tensor& x) {

@@ -11,7 +11,8 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-// Tensors with axes rank above those without, and those above numbers. A lower rank counts only if it is of a higher kind.
+// Tensors with axes rank above those without, and those above numbers. A lower rank counts only if it is of a higher
+// kind.
 template <class... Operands>
 DType result_type(const char* op, const Operands&... operands) {
   std::array<std::optional<DType>, 3> ranks;
@@ -54,7 +55,8 @@ Tensor compare(const char* op, vl_opcode opcode, const Operand& a, const Operand
 Tensor extreme(const char* op, vl_opcode opcode, const Operand& a, const Operand& b) {
   const auto rule = [&](const Operand& other) {
     return [opcode, kept = Kept(other)](const Tensor& dy, const Tensor& own, const Tensor& saved) {
-      return zero_where(opcode == VL_MAXIMUM ? own < kept(saved) : own > kept(saved), where(own == kept(saved), dy * 0.5, dy));
+      return zero_where(opcode == VL_MAXIMUM ? own < kept(saved) : own > kept(saved),
+                        where(own == kept(saved), dy * 0.5, dy));
     };
   };
   return History(op, map(op, opcode, result_type(op, a, b), {a, b}))
@@ -77,19 +79,28 @@ const Tensor& expect_bool(const char* op, const Tensor& x) {
 }  // namespace
 
 Tensor add(const Operand& a, const Operand& b, DType dtype) {
-  return History("add", map("add", dtype == DType::boolean ? VL_MAXIMUM : VL_ADD, dtype, {a, b})).wrt(a.tensor(), unchanged).wrt(b.tensor(), unchanged);
+  return History("add", map("add", dtype == DType::boolean ? VL_MAXIMUM : VL_ADD, dtype, {a, b}))
+      .wrt(a.tensor(), unchanged)
+      .wrt(b.tensor(), unchanged);
 }
 
 Tensor subtract(const Operand& a, const Operand& b, DType dtype) {
-  return History("sub", map("sub", VL_SUB, numeric("sub", dtype), {a, b})).wrt(a.tensor(), unchanged).wrt(b.tensor(), [](const Tensor& dy) { return -dy; });
+  return History("sub", map("sub", VL_SUB, numeric("sub", dtype), {a, b}))
+      .wrt(a.tensor(), unchanged)
+      .wrt(b.tensor(), [](const Tensor& dy) { return -dy; });
 }
 
 Tensor multiply(const Operand& a, const Operand& b, DType dtype) {
-  return History("mul", map("mul", dtype == DType::boolean ? VL_MINIMUM : VL_MUL, dtype, {a, b})).wrt(a.tensor(), times(b), b.tensor()).wrt(b.tensor(), times(a), a.tensor());
+  return History("mul", map("mul", dtype == DType::boolean ? VL_MINIMUM : VL_MUL, dtype, {a, b}))
+      .wrt(a.tensor(), times(b), b.tensor())
+      .wrt(b.tensor(), times(a), a.tensor());
 }
 
 Tensor fma(const Operand& a, const Operand& b, const Operand& c, DType dtype) {
-  return History("fma", map("fma", VL_FMA, dtype, {a, b, c})).wrt(a.tensor(), times(b), b.tensor()).wrt(b.tensor(), times(a), a.tensor()).wrt(c.tensor(), unchanged);
+  return History("fma", map("fma", VL_FMA, dtype, {a, b, c}))
+      .wrt(a.tensor(), times(b), b.tensor())
+      .wrt(b.tensor(), times(a), a.tensor())
+      .wrt(c.tensor(), unchanged);
 }
 
 Tensor operator+(const Operand& a, const Operand& b) { return add(a, b, result_type("add", a, b)); }
@@ -99,12 +110,19 @@ Tensor operator*(const Operand& a, const Operand& b) { return multiply(a, b, res
 Tensor operator/(const Operand& a, const Operand& b) {
   const Tensor y = map("div", VL_DIV, floating(result_type("div", a, b)), {a, b});
   return History("div", y)
-      .wrt(a.tensor(), [kept = Kept(b)](const Tensor& dy, const Tensor& divisor) { return dy / kept(divisor); }, b.tensor())
-      .wrt(b.tensor(), [](const Tensor& dy, const Tensor& quotient, const Tensor& divisor) { return -dy * (quotient / divisor); }, y, b.tensor());
+      .wrt(
+          a.tensor(), [kept = Kept(b)](const Tensor& dy, const Tensor& divisor) { return dy / kept(divisor); },
+          b.tensor())
+      .wrt(
+          b.tensor(),
+          [](const Tensor& dy, const Tensor& quotient, const Tensor& divisor) { return -dy * (quotient / divisor); }, y,
+          b.tensor());
 }
 
 Tensor operator-(const Tensor& x) {
-  return History("neg", map("neg", VL_NEG, numeric("neg", x.dtype()), {x})).wrt(x, [](const Tensor& dy) { return -dy; });
+  return History("neg", map("neg", VL_NEG, numeric("neg", x.dtype()), {x})).wrt(x, [](const Tensor& dy) {
+    return -dy;
+  });
 }
 
 Tensor& Tensor::operator+=(const Operand& other) & { return *this = *this + other; }
@@ -143,11 +161,14 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     if (b.defined()) return zero_where(b == 0, dy * b * pow(a, b - 1));
     return power == 0 ? zeros_like(dy) : dy * power * (power == 1 ? ones_like(a) : pow(a, power - 1));
   };
-  const auto by_exponent = [number = base.number()](const Tensor& dy, const Tensor& result, const Tensor& a, const Tensor& b) {
+  const auto by_exponent = [number = base.number()](const Tensor& dy, const Tensor& result, const Tensor& a,
+                                                    const Tensor& b) {
     const Tensor whole = number ? full_like(b, *number) : a;
     return zero_where((whole == 0) & (b >= 0), dy * result * log(whole));
   };
-  return History("pow", y).wrt(x, by_base, x, exponent.tensor()).wrt(exponent.tensor(), by_exponent, y, x, exponent.tensor());
+  return History("pow", y)
+      .wrt(x, by_base, x, exponent.tensor())
+      .wrt(exponent.tensor(), by_exponent, y, x, exponent.tensor());
 }
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
@@ -212,7 +233,8 @@ Tensor zero_where(const Tensor& mask, const Tensor& x) {
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   return History("where", map("where", VL_WHERE, result_type(nullptr, a, b), {expect_bool("where", condition), a, b}))
-      .wrt(a.tensor(), [](const Tensor& dy, const Tensor& mask) { return zero_where(~mask, dy); }, condition)
+      .wrt(
+          a.tensor(), [](const Tensor& dy, const Tensor& mask) { return zero_where(~mask, dy); }, condition)
       .wrt(b.tensor(), [](const Tensor& dy, const Tensor& mask) { return zero_where(mask, dy); }, condition);
 }
 

@@ -14,7 +14,8 @@ void expect_floating(const char* op, const Tensor& x) {
 }
 
 void expect_alike(const char* op, const Tensor& a, const Tensor& b) {
-  require(is_floating(a.dtype()) && a.dtype() == b.dtype(), "{}: expected operands of one floating dtype, not {} and {}", op, a.dtype(), b.dtype());
+  require(is_floating(a.dtype()) && a.dtype() == b.dtype(),
+          "{}: expected operands of one floating dtype, not {} and {}", op, a.dtype(), b.dtype());
   runtime::expect_one_device(op, a, b);
 }
 
@@ -24,7 +25,9 @@ Tensor autocast(const Tensor& x, const Layout* layout) {
   const DType dtype = casts ? Autocast::current().value_or(x.dtype()) : x.dtype();
   if (dtype == x.dtype() && (layout == nullptr || same_steps(layout_of(x), *layout))) return x;
   const auto convert = [&] { return layout != nullptr ? arranged(x, *layout, dtype) : x.to(dtype); };
-  return autograd::tracks(x) ? convert() : runtime::derived(static_cast<std::uint64_t>(dtype) * 2 + (layout != nullptr ? 1 : 0), {x}, convert);
+  return autograd::tracks(x)
+             ? convert()
+             : runtime::derived(static_cast<std::uint64_t>(dtype) * 2 + (layout != nullptr ? 1 : 0), {x}, convert);
 }
 
 std::uint32_t axis_bits(const char* op, const Ints& axes, int rank) {
@@ -51,13 +54,16 @@ Tensor along_axis(const Tensor& values, int axis, int rank) {
 
 Ints per_dimension(const char* op, const char* name, const Ints& values, int count, std::int64_t least) {
   constexpr std::int64_t most = (std::int64_t{1} << 31) - 1;
-  require(values.size() == 1 || values.size() == count, "{}: the {} {} does not fit {} dimensions", op, name, values, count);
-  require(std::ranges::min(values) >= least && std::ranges::max(values) <= most, "{}: the {} must be from {} to {}, not {}", op, name, least, most, values);
+  require(values.size() == 1 || values.size() == count, "{}: the {} {} does not fit {} dimensions", op, name, values,
+          count);
+  require(std::ranges::min(values) >= least && std::ranges::max(values) <= most,
+          "{}: the {} must be from {} to {}, not {}", op, name, least, most, values);
   return values.size() == count ? values : Ints::filled(count, values[0]);
 }
 
 int spatial_rank(const char* op, const Shape& shape) {
-  require(shape.size() >= 3 && shape.size() <= 5, "{}: expected [N, C, ...] with 1 to 3 more axes, not the shape {}", op, shape);
+  require(shape.size() >= 3 && shape.size() <= 5, "{}: expected [N, C, ...] with 1 to 3 more axes, not the shape {}",
+          op, shape);
   return shape.size() - 2;
 }
 

@@ -12,9 +12,11 @@ namespace {
 Convolution checked(const char* op, const Shape& input, const Shape& weight, const ConvOptions& options) {
   const int dimensions = spatial_rank(op, row_major(input).shape);
   const std::int64_t groups = options.groups;
-  require(weight.size() == input.size() && std::ranges::min(weight) > 0, "{}: a weight of shape {} does not fit an input of shape {}", op, weight, input);
+  require(weight.size() == input.size() && std::ranges::min(weight) > 0,
+          "{}: a weight of shape {} does not fit an input of shape {}", op, weight, input);
   require(groups > 0 && weight[0] % groups == 0 && input[1] % groups == 0 && input[1] / groups == weight[1],
-          "{}: an input of shape {} and a weight of shape {} do not make {} group{}", op, input, weight, groups, groups == 1 ? "" : "s");
+          "{}: an input of shape {} and a weight of shape {} do not make {} group{}", op, input, weight, groups,
+          groups == 1 ? "" : "s");
   Convolution conv{input,
                    weight,
                    per_dimension(op, "stride", options.stride, dimensions, 1),
@@ -25,12 +27,15 @@ Convolution checked(const char* op, const Shape& input, const Shape& weight, con
   for (int i = 0; i < dimensions; ++i) {
     const std::int64_t size = input[i + 2];
     if (options.padding.is_same()) {
-      const std::int64_t total = std::max<std::int64_t>((size - 1) / conv.stride[i] * conv.stride[i] + conv.reach(i) - size, 0);
+      const std::int64_t total =
+          std::max<std::int64_t>((size - 1) / conv.stride[i] * conv.stride[i] + conv.reach(i) - size, 0);
       conv.before[i] = total / 2;
       conv.after[i] = total - total / 2;
     }
     const std::int64_t padded = size + conv.before[i] + conv.after[i];
-    require(size > 0 && padded >= conv.reach(i), "{}: the filter spans {} cells, and axis {} of the input {} has {} with its padding", op, conv.reach(i), i + 2, input, padded);
+    require(size > 0 && padded >= conv.reach(i),
+            "{}: the filter spans {} cells, and axis {} of the input {} has {} with its padding", op, conv.reach(i),
+            i + 2, input, padded);
   }
   return conv;
 }
@@ -65,12 +70,15 @@ Tensor prepared_bias(const char* op, const Tensor& bias, const Tensor& x, std::i
 }
 
 void expect_output(const char* op, const Convolution& conv, const Tensor& dy) {
-  require(dy.shape() == conv.output(), "{}: expected an output gradient of shape {}, not {}", op, conv.output(), dy.shape());
+  require(dy.shape() == conv.output(), "{}: expected an output gradient of shape {}, not {}", op, conv.output(),
+          dy.shape());
 }
 
 }  // namespace
 
-Tensor conv(const Tensor& x, const Tensor& weight, const ConvOptions& options) { return conv(x, weight, Tensor(), options); }
+Tensor conv(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
+  return conv(x, weight, Tensor(), options);
+}
 
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   Convolution conv = checked("conv", x.shape(), weight.shape(), options);
@@ -106,8 +114,10 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const ConvTranspose
 Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) {
   constexpr const char* op = "conv_transpose";
   const int dimensions = spatial_rank(op, x.shape());
-  require(weight.rank() == x.rank() && weight.size(0) == x.size(1) && options.groups > 0 && x.size(1) % options.groups == 0,
-          "{}: an input of shape {} and a weight of shape {} do not make {} groups", op, x.shape(), weight.shape(), options.groups);
+  require(
+      weight.rank() == x.rank() && weight.size(0) == x.size(1) && options.groups > 0 && x.size(1) % options.groups == 0,
+      "{}: an input of shape {} and a weight of shape {} do not make {} groups", op, x.shape(), weight.shape(),
+      options.groups);
   const Ints stride = per_dimension(op, "stride", options.stride, dimensions, 1);
   const Ints dilation = per_dimension(op, "dilation", options.dilation, dimensions, 1);
   const Ints padding = per_dimension(op, "padding", options.padding, dimensions, 0);
@@ -115,13 +125,19 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
   Shape shape{x.size(0), weight.size(1) * options.groups};
   std::vector<std::int64_t> amounts;
   for (int i = 0; i < dimensions; ++i) {
-    require(extra[i] < std::max(stride[i], dilation[i]), "{}: the output padding {} must be less than the stride {} or the dilation {}", op, extra, stride, dilation);
-    shape.push_back((x.size(i + 2) - 1) * stride[i] - 2 * padding[i] + dilation[i] * (weight.size(i + 2) - 1) + extra[i] + 1);
-    require(shape.back() > 0 && x.size(i + 2) > 0, "{}: an input of shape {} leaves no output with the padding {}", op, x.shape(), padding);
+    require(extra[i] < std::max(stride[i], dilation[i]),
+            "{}: the output padding {} must be less than the stride {} or the dilation {}", op, extra, stride,
+            dilation);
+    shape.push_back((x.size(i + 2) - 1) * stride[i] - 2 * padding[i] + dilation[i] * (weight.size(i + 2) - 1) +
+                    extra[i] + 1);
+    require(shape.back() > 0 && x.size(i + 2) > 0, "{}: an input of shape {} leaves no output with the padding {}", op,
+            x.shape(), padding);
     // Output padding of a whole stride or more makes room for windows that x has no cells for.
     amounts.insert(amounts.begin(), {0, extra[i] / stride[i]});
   }
-  const Convolution conv = checked(op, shape, weight.shape(), {.stride = stride, .padding = padding, .dilation = dilation, .groups = options.groups});
+  const Convolution conv =
+      checked(op, shape, weight.shape(),
+              {.stride = stride, .padding = padding, .dilation = dilation, .groups = options.groups});
   const auto [data, filter] = std::pair(pad(prepared(x), amounts), prepared(weight));
   expect_alike(op, data, filter);
   const Tensor shift = prepared_bias(op, bias, data, shape[1]);

@@ -16,7 +16,9 @@ struct Convolution {
   Tensor lowered_weight_grad(const Tensor& dy, const Tensor& x) const;
 
   /// The cells that the filter spans in a dimension.
-  [[nodiscard]] std::int64_t reach(int dimension) const { return (weight[dimension + 2] - 1) * dilation[dimension] + 1; }
+  [[nodiscard]] std::int64_t reach(int dimension) const {
+    return (weight[dimension + 2] - 1) * dilation[dimension] + 1;
+  }
   [[nodiscard]] Shape output() const;
 
   Shape input;

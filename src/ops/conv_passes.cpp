@@ -37,28 +37,32 @@ Tensor swap_within_groups(const Tensor& x, std::int64_t groups) {
 
 Shape Convolution::output() const {
   Shape shape{input[0], weight[0]};
-  for (int i = 0; i < stride.size(); ++i) shape.push_back((input[i + 2] + before[i] + after[i] - reach(i)) / stride[i] + 1);
+  for (int i = 0; i < stride.size(); ++i)
+    shape.push_back((input[i + 2] + before[i] + after[i] - reach(i)) / stride[i] + 1);
   return shape;
 }
 
 Tensor Convolution::forward(const Tensor& x, const Tensor& w, const Tensor& bias) const {
   return History("conv", runtime::conv(VL_CONV_FORWARD, describe(*this), {x, w, bias}, output()))
       .wrt(bias, [](const Tensor& dy) { return sum_over(dy, ~2U, dy.dtype()).flatten(); })
-      .wrt(w, [*this](const Tensor& dy, const Tensor& saved) { return weight_grad(dy, saved); }, x)
+      .wrt(
+          w, [*this](const Tensor& dy, const Tensor& saved) { return weight_grad(dy, saved); }, x)
       .wrt(x, [*this](const Tensor& dy, const Tensor& saved) { return data_grad(dy, saved); }, w);
 }
 
 Tensor Convolution::data_grad(const Tensor& dy, const Tensor& w) const {
   const auto lower = [&] { return lowered_data_grad(dy.detach(), w.detach()); };
   return History("conv_data_grad", runtime::conv(VL_CONV_DATA_GRAD, describe(*this), {dy, w}, input, lower))
-      .wrt(w, [*this](const Tensor& ddx, const Tensor& saved) { return weight_grad(saved, ddx); }, dy)
+      .wrt(
+          w, [*this](const Tensor& ddx, const Tensor& saved) { return weight_grad(saved, ddx); }, dy)
       .wrt(dy, [*this](const Tensor& ddx, const Tensor& saved) { return forward(ddx, saved); }, w);
 }
 
 Tensor Convolution::weight_grad(const Tensor& dy, const Tensor& x) const {
   const auto lower = [&] { return lowered_weight_grad(dy.detach(), x.detach()); };
   return History("conv_weight_grad", runtime::conv(VL_CONV_WEIGHT_GRAD, describe(*this), {dy, x}, weight, lower))
-      .wrt(dy, [*this](const Tensor& ddw, const Tensor& saved) { return forward(saved, ddw); }, x)
+      .wrt(
+          dy, [*this](const Tensor& ddw, const Tensor& saved) { return forward(saved, ddw); }, x)
       .wrt(x, [*this](const Tensor& ddw, const Tensor& saved) { return data_grad(saved, ddw); }, dy);
 }
 

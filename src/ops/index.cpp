@@ -7,7 +7,8 @@ namespace {
 
 // As i64, with the device told to check it.
 Tensor checked(const char* op, const Tensor& index, std::int64_t size) {
-  require(index.dtype() == DType::i64 || index.dtype() == DType::i32, "{}: expected i64 or i32 indices, not {}", op, index.dtype());
+  require(index.dtype() == DType::i64 || index.dtype() == DType::i32, "{}: expected i64 or i32 indices, not {}", op,
+          index.dtype());
   require(size > 0 || index.numel() == 0, "{}: an empty axis has nothing to index", op);
   Tensor places = index.to(DType::i64);
   runtime::check_indices(op, places, size);
@@ -19,7 +20,8 @@ Region covered(const char* op, const Tensor& x, int axis, const Tensor& index) {
   runtime::expect_one_device(op, x, index);
   Region region(x.rank());
   for (int i = 0; i < x.rank(); ++i) {
-    require(index.rank() == x.rank() && (i == axis || index.size(i) <= x.size(i)), "{}: an index of shape {} does not fit the shape {}", op, index.shape(), x.shape());
+    require(index.rank() == x.rank() && (i == axis || index.size(i) <= x.size(i)),
+            "{}: an index of shape {} does not fit the shape {}", op, index.shape(), x.shape());
     if (i != axis) region[i].stop = index.size(i);
   }
   return region;
@@ -49,13 +51,17 @@ Tensor lines(const Tensor& x, int axis, const Tensor& index) {
 }  // namespace
 
 Tensor gather_clamped(const Tensor& x, int axis, const Tensor& index) {
-  const auto rule = [axis, size = x.size(axis)](const Tensor& dy, const Tensor& saved) { return scatter_to_zeros(dy, axis, saved, size); };
+  const auto rule = [axis, size = x.size(axis)](const Tensor& dy, const Tensor& saved) {
+    return scatter_to_zeros(dy, axis, saved, size);
+  };
   return History("gather", runtime::gather(x, axis, index)).wrt(x, rule, index);
 }
 
 Tensor take(const Tensor& x, int axis, const Tensor& index) { return gather_clamped(x, axis, lines(x, axis, index)); }
 
-Tensor spread(const Tensor& x, int axis, const Tensor& index, std::int64_t size) { return scatter_to_zeros(x, axis, lines(x, axis, index), size); }
+Tensor spread(const Tensor& x, int axis, const Tensor& index, std::int64_t size) {
+  return scatter_to_zeros(x, axis, lines(x, axis, index), size);
+}
 
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {
   axis = wrap_axis("gather", axis, x.rank());
@@ -85,7 +91,8 @@ Tensor index_add(const Tensor& x, int axis, const Tensor& index, const Tensor& s
   constexpr const char* op = "index_add";
   axis = wrap_axis(op, axis, x.rank());
   require(index.rank() <= 1 && source.shape() == lines(x, axis, index).shape() && source.dtype() == x.dtype(),
-          "{}: an index of shape {} and a {} source of shape {} do not fit {} of shape {}", op, index.shape(), source.dtype(), source.shape(), x.dtype(), x.shape());
+          "{}: an index of shape {} and a {} source of shape {} do not fit {} of shape {}", op, index.shape(),
+          source.dtype(), source.shape(), x.dtype(), x.shape());
   return scatter_clamped(x, axis, lines(x, axis, checked(op, index, x.size(axis))), source);
 }
 
@@ -102,9 +109,11 @@ Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<std::i
   const Tensor places = checked("embedding", index, count).flatten();
   Tensor rows = take(weight, 0, places);
   if (padding_idx) {
-    require(*padding_idx >= -count && *padding_idx < count, "embedding: the padding index {} is out of range for {} rows", *padding_idx, count);
+    require(*padding_idx >= -count && *padding_idx < count,
+            "embedding: the padding index {} is out of range for {} rows", *padding_idx, count);
     const Tensor is_padding = places.unsqueeze(1) == (*padding_idx + count) % count;
-    rows = History("embedding", rows.detach()).wrt(rows, [](const Tensor& dy, const Tensor& mask) { return zero_where(mask, dy); }, is_padding);
+    rows = History("embedding", rows.detach())
+               .wrt(rows, [](const Tensor& dy, const Tensor& mask) { return zero_where(mask, dy); }, is_padding);
   }
   Shape shape = index.shape();
   shape.push_back(weight.size(1));

@@ -51,11 +51,13 @@ std::vector<Tensor> split(const Tensor& x, const std::vector<std::int64_t>& size
   std::vector<Tensor> parts;
   std::int64_t start = 0;
   for (const std::int64_t size : sizes) {
-    require(size >= 0 && size <= x.size(axis), "split: a part of size {} does not fit axis {} of the shape {}", size, axis, x.shape());
+    require(size >= 0 && size <= x.size(axis), "split: a part of size {} does not fit axis {} of the shape {}", size,
+            axis, x.shape());
     parts.push_back(values.slice(axis, start, start + size));
     start += size;
   }
-  require(start == x.size(axis), "split: sizes that add up to {} do not fit axis {} of the shape {}", start, axis, x.shape());
+  require(start == x.size(axis), "split: sizes that add up to {} do not fit axis {} of the shape {}", start, axis,
+          x.shape());
   // One node for all parts, so that the gradient is written once.
   autograd::attach("split", parts, {&x, 1}, {}, [sizes, axis](const autograd::Step& step) {
     const Tensor& model = *std::ranges::find_if(step.output_grads, &Tensor::defined);

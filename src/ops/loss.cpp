@@ -20,7 +20,9 @@ int check_classes(const char* op, const Tensor& scores, const Tensor& target, co
   require(scores.rank() > 0, "{}: expected scores with an axis of classes", op);
   runtime::expect_one_device(op, scores, target);
   const int axis = scores.rank() > 1 ? 1 : 0;
-  if (weight.defined()) require(weight.shape() == Shape(scores.size(axis)), "{}: expected a weight for each of {} classes, not the shape {}", op, scores.size(axis), weight.shape());
+  if (weight.defined())
+    require(weight.shape() == Shape(scores.size(axis)),
+            "{}: expected a weight for each of {} classes, not the shape {}", op, scores.size(axis), weight.shape());
   return axis;
 }
 
@@ -29,28 +31,34 @@ Tensor weighted(const Tensor& scores, const Tensor& weight, int axis) {
 }
 
 // A mask picks each target's entry, since unlike a gather it fuses with the softmax before it.
-Tensor of_labels(const char* op, const Tensor& log_probabilities, const Tensor& target, const CrossEntropyOptions& options, DType like) {
+Tensor of_labels(const char* op, const Tensor& log_probabilities, const Tensor& target,
+                 const CrossEntropyOptions& options, DType like) {
   const int axis = check_classes(op, log_probabilities, target, options.weight);
   const std::int64_t classes = log_probabilities.size(axis);
   Shape expected = log_probabilities.shape();
   expected.erase(axis);
   require(target.shape() == expected && !is_floating(target.dtype()) && target.dtype() != DType::boolean,
-          "{}: expected integer targets of shape {} for scores of shape {}, not {} of shape {}", op, expected, log_probabilities.shape(), target.dtype(), target.shape());
+          "{}: expected integer targets of shape {} for scores of shape {}, not {} of shape {}", op, expected,
+          log_probabilities.shape(), target.dtype(), target.shape());
   const DType dtype = log_probabilities.dtype();
   const Tensor ignored = target == options.ignore_index;
   const Tensor labels = zero_where(ignored, target.to(DType::i64));
   runtime::check_indices(op, labels, classes);
-  const Tensor others = along_axis(arange(classes, {.device = target.device()}), axis, log_probabilities.rank()) != labels.unsqueeze(axis);
+  const Tensor others = along_axis(arange(classes, {.device = target.device()}), axis, log_probabilities.rank()) !=
+                        labels.unsqueeze(axis);
   const Tensor scores = weighted(log_probabilities, options.weight, axis);
   Tensor gains = zero_where(others, scores).sum(axis);
   if (options.label_smoothing > 0) gains = lerp(gains, scores.mean(axis), options.label_smoothing);
-  const Tensor weights = options.weight.defined() ? zero_where(ignored, take(options.weight.to(dtype), 0, labels.flatten()).reshape(expected))
-                                                  : map(op, VL_WHERE, dtype, {ignored, Literal{0}, Literal{1}});
+  const Tensor weights =
+      options.weight.defined()
+          ? zero_where(ignored, take(options.weight.to(dtype), 0, labels.flatten()).reshape(expected))
+          : map(op, VL_WHERE, dtype, {ignored, Literal{0}, Literal{1}});
   return reduced(zero_where(ignored, -gains), options.reduction, like, weights);
 }
 
 Tensor difference(const char* op, const Tensor& x, const Tensor& target) {
-  require(x.shape() == target.shape(), "{}: the input has the shape {}, and the target {}", op, x.shape(), target.shape());
+  require(x.shape() == target.shape(), "{}: the input has the shape {}, and the target {}", op, x.shape(),
+          target.shape());
   expect_floating(op, x);
   return subtract(x, target, wide(promote(x.dtype(), target.dtype())));
 }
@@ -64,7 +72,8 @@ Tensor huber(const Tensor& gap, double delta) {
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const NllLossOptions& options) {
   expect_floating("nll_loss", log_probabilities);
-  return of_labels("nll_loss", wide(log_probabilities), target, {options.weight, options.ignore_index, options.reduction}, log_probabilities.dtype());
+  return of_labels("nll_loss", wide(log_probabilities), target,
+                   {options.weight, options.ignore_index, options.reduction}, log_probabilities.dtype());
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
@@ -74,16 +83,22 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
   require(smoothing >= 0 && smoothing <= 1, "{}: expected label smoothing from 0 to 1, not {}", op, smoothing);
   const Tensor log_probabilities = log_softmax(wide(logits), axis);
   if (!is_floating(target.dtype())) return of_labels(op, log_probabilities, target, options, logits.dtype());
-  require(target.shape() == logits.shape(), "{}: floating targets are probabilities, and need the logits' shape {}, not {}", op, logits.shape(), target.shape());
-  const Tensor shares = fma(target, smoothing - 1, -smoothing / static_cast<double>(logits.size(axis)), wide(logits.dtype()));
-  return reduced((weighted(log_probabilities, options.weight, axis) * shares).sum(axis), options.reduction, logits.dtype());
+  require(target.shape() == logits.shape(),
+          "{}: floating targets are probabilities, and need the logits' shape {}, not {}", op, logits.shape(),
+          target.shape());
+  const Tensor shares =
+      fma(target, smoothing - 1, -smoothing / static_cast<double>(logits.size(axis)), wide(logits.dtype()));
+  return reduced((weighted(log_probabilities, options.weight, axis) * shares).sum(axis), options.reduction,
+                 logits.dtype());
 }
 
-Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const BinaryCrossEntropyOptions& options) {
   static_cast<void>(difference("binary_cross_entropy_with_logits", logits, target));
   const Tensor x = wide(logits);
   const Tensor t = target.to(x.dtype());
-  const Tensor likelihood = options.pos_weight.defined() ? log_sigmoid(x) * fma(options.pos_weight - 1, t, 1) : log_sigmoid(x);
+  const Tensor likelihood =
+      options.pos_weight.defined() ? log_sigmoid(x) * fma(options.pos_weight - 1, t, 1) : log_sigmoid(x);
   const Tensor losses = fma(1 - t, x, -likelihood);
   return reduced(options.weight.defined() ? losses * options.weight : losses, options.reduction, logits.dtype());
 }
@@ -104,7 +119,8 @@ Tensor huber_loss(const Tensor& x, const Tensor& target, Reduction reduction, do
 Tensor smooth_l1_loss(const Tensor& x, const Tensor& target, Reduction reduction, double beta) {
   require(beta >= 0, "smooth_l1_loss: expected a beta that is not negative, not {}", beta);
   if (beta == 0) return l1_loss(x, target, reduction);
-  return reduced(huber(difference("smooth_l1_loss", x, target), beta) / beta, reduction, promote(x.dtype(), target.dtype()));
+  return reduced(huber(difference("smooth_l1_loss", x, target), beta) / beta, reduction,
+                 promote(x.dtype(), target.dtype()));
 }
 
 }  // namespace volute

@@ -28,14 +28,28 @@ bool lies_by_columns(const Tensor& x) {
 Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias) {
   const auto batch = [](const Tensor& x) {
     const Layout& layout = layout_of(x);
-    return x.rank() == 3 ? x : runtime::view(x, {{1, layout.shape[0], layout.shape[1]}, {0, layout.strides[0], layout.strides[1]}, layout.offset});
+    return x.rank() == 3
+               ? x
+               : runtime::view(
+                     x,
+                     {{1, layout.shape[0], layout.shape[1]}, {0, layout.strides[0], layout.strides[1]}, layout.offset});
   };
   Tensor y = runtime::matmul(batch(a), batch(b), bias);
   if (a.rank() == 2) y = y.squeeze(0);
   return History("matmul", y)
       .wrt(bias, [](const Tensor& dy) { return dy; })
-      .wrt(b, [columns = lies_by_columns(b)](const Tensor& dy, const Tensor& left) { return product_by(columns, transposed(left), dy); }, a)
-      .wrt(a, [columns = lies_by_columns(a)](const Tensor& dy, const Tensor& right) { return product_by(columns, dy, transposed(right)); }, b);
+      .wrt(
+          b,
+          [columns = lies_by_columns(b)](const Tensor& dy, const Tensor& left) {
+            return product_by(columns, transposed(left), dy);
+          },
+          a)
+      .wrt(
+          a,
+          [columns = lies_by_columns(a)](const Tensor& dy, const Tensor& right) {
+            return product_by(columns, dy, transposed(right));
+          },
+          b);
 }
 
 // [..., K] times [K, N], as one product of matrices.
@@ -58,7 +72,8 @@ Shape with_matrix(Shape shape, std::int64_t rows, std::int64_t columns) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  require(a.rank() > 0 && b.rank() > 0 && a.size(-1) == b.size(std::max(b.rank() - 2, 0)), "matmul: the shapes {} and {} cannot be multiplied", a.shape(), b.shape());
+  require(a.rank() > 0 && b.rank() > 0 && a.size(-1) == b.size(std::max(b.rank() - 2, 0)),
+          "matmul: the shapes {} and {} cannot be multiplied", a.shape(), b.shape());
   if (b.rank() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
   if (a.rank() == 1 && b.rank() > 2) return matmul(a.unsqueeze(0), b).squeeze(-2);
   const auto [left, right] = std::pair(autocast(a), autocast(b));
@@ -70,12 +85,14 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  require(x.rank() > 0 && weight.rank() == 2 && x.size(-1) == weight.size(1), "linear: a weight of shape {} does not fit an input of shape {}", weight.shape(), x.shape());
+  require(x.rank() > 0 && weight.rank() == 2 && x.size(-1) == weight.size(1),
+          "linear: a weight of shape {} does not fit an input of shape {}", weight.shape(), x.shape());
   const auto [rows, matrix] = std::pair(autocast(x), autocast(weight));
   expect_alike("linear", rows, matrix);
   const Tensor shift = autocast(bias);
   if (shift.defined()) {
-    require(shift.shape() == Shape(weight.size(0)), "linear: expected a bias of shape [{}], not {}", weight.size(0), shift.shape());
+    require(shift.shape() == Shape(weight.size(0)), "linear: expected a bias of shape [{}], not {}", weight.size(0),
+            shift.shape());
     expect_alike("linear", rows, shift);
   }
   return rows_times(rows, transposed(matrix), shift);
@@ -83,10 +100,12 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 
 Tensor attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
   constexpr double barred = -std::numeric_limits<double>::infinity();
-  require(query.rank() >= 2 && key.rank() >= 2 && query.size(-1) == key.size(-1), "attention: keys of shape {} do not fit queries of shape {}", key.shape(), query.shape());
+  require(query.rank() >= 2 && key.rank() >= 2 && query.size(-1) == key.size(-1),
+          "attention: keys of shape {} do not fit queries of shape {}", key.shape(), query.shape());
   const Tensor products = matmul(query, transposed(key));
   Tensor scores = multiply(products, options.scale.value_or(1 / std::sqrt(query.size(-1))), wide(products.dtype()));
-  if (options.is_causal) scores = where(tril(full({query.size(-2), key.size(-2)}, true, {.device = query.device()})), scores, barred);
+  if (options.is_causal)
+    scores = where(tril(full({query.size(-2), key.size(-2)}, true, {.device = query.device()})), scores, barred);
   const Tensor& mask = options.attn_mask;
   if (!mask.defined()) return dropout(softmax(scores, -1), options.dropout_p).to(products.dtype());
   scores = mask.dtype() == DType::boolean ? where(mask, scores, barred) : scores + mask;
@@ -94,7 +113,8 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Attention
   return dropout(zero_where(blind, softmax(zero_where(blind, scores), -1)), options.dropout_p).to(products.dtype());
 }
 
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
   return matmul(attention_weights(query, key, options), value);
 }
 

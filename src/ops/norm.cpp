@@ -20,12 +20,15 @@ Moments moments(const Tensor& x, std::uint32_t axes) {
   return {mean_over(x, axes, wide(x.dtype())), variance_over(x, axes, wide(x.dtype()))};
 }
 
-Tensor times(const Tensor& x, const Tensor& weight) { return weight.defined() ? multiply(x, weight, wide(x.dtype())) : x; }
+Tensor times(const Tensor& x, const Tensor& weight) {
+  return weight.defined() ? multiply(x, weight, wide(x.dtype())) : x;
+}
 
 // (x - mean) * scale + shift, where only x has a value for each element. The shift may be undefined.
 Tensor affine(const Tensor& x, const Tensor& mean, const Tensor& scale, const Tensor& shift, DType dtype) {
   // 16-bit data is far coarser than what taking the mean out afterwards loses, and that saves a step for each element.
-  if (x.dtype() != mean.dtype()) return fma(x, scale, shift.defined() ? fma(-mean, scale, shift, mean.dtype()) : -mean * scale, dtype);
+  if (x.dtype() != mean.dtype())
+    return fma(x, scale, shift.defined() ? fma(-mean, scale, shift, mean.dtype()) : -mean * scale, dtype);
   return shift.defined() ? fma(x - mean, scale, shift, dtype) : multiply(x - mean, scale, dtype);
 }
 
@@ -38,7 +41,8 @@ class Normalization {
   Tensor operator()(const Tensor& x, const Moments& given, const Tensor& weight, const Tensor& bias) const {
     const Tensor inverse = rsqrt(given.variance + eps_);
     Tensor y = values(x, given.mean, inverse, weight, bias);
-    autograd::attach("norm", {&y, 1}, std::array{x, weight, bias}, std::array{x, given.mean, inverse, weight}, [*this](const autograd::Step& step) { backward(step); });
+    autograd::attach("norm", {&y, 1}, std::array{x, weight, bias}, std::array{x, given.mean, inverse, weight},
+                     [*this](const autograd::Step& step) { backward(step); });
     return y;
   }
 
@@ -48,11 +52,14 @@ class Normalization {
     return !weight.defined() || row_length(weight.shape(), axes_ >> (rank - weight.rank())) == 1;
   }
 
-  Tensor values(const Tensor& x, const Tensor& mean, const Tensor& inverse, const Tensor& weight, const Tensor& bias) const {
+  Tensor values(const Tensor& x, const Tensor& mean, const Tensor& inverse, const Tensor& weight,
+                const Tensor& bias) const {
     const NoGrad no_grad;
-    if (is_per_row(weight, x.rank()) && is_per_row(bias, x.rank())) return affine(x, mean, times(inverse, weight), bias, x.dtype());
+    if (is_per_row(weight, x.rank()) && is_per_row(bias, x.rank()))
+      return affine(x, mean, times(inverse, weight), bias, x.dtype());
     const Tensor unit = affine(x, mean, inverse, {}, mean.dtype());
-    return bias.defined() ? fma(unit, weight.defined() ? Operand(weight) : 1, bias, x.dtype()) : multiply(unit, weight, x.dtype());
+    return bias.defined() ? fma(unit, weight.defined() ? Operand(weight) : 1, bias, x.dtype())
+                          : multiply(unit, weight, x.dtype());
   }
 
   void backward(const autograd::Step& step) const {
@@ -76,7 +83,8 @@ class Normalization {
     if (step.needed[0] != 0) {
       const Tensor scale = outside ? times(inverse, weight) : inverse;
       const Tensor share = scale * (-1 / static_cast<double>(row_length(x.shape(), axes_)));
-      step.input_grads[0] = fma(g, scale, affine(x, mean, share * inverse * correlation, share * total, dtype), x.dtype());
+      step.input_grads[0] =
+          fma(g, scale, affine(x, mean, share * inverse * correlation, share * total, dtype), x.dtype());
     }
     if (step.needed[1] != 0) step.input_grads[1] = outside ? correlation : multiply(dy, centred * inverse, dtype);
     if (step.needed[2] != 0) step.input_grads[2] = outside && weight.defined() ? total : dy;
@@ -90,7 +98,8 @@ void expect_shape(const char* op, const Tensor& x, const Shape& shape, std::init
   expect_floating(op, x);
   for (const Tensor& other : others) {
     if (!other.defined()) continue;
-    require(other.shape() == shape, "{}: expected weights and statistics of shape {} for an input of shape {}, not {}", op, shape, x.shape(), other.shape());
+    require(other.shape() == shape, "{}: expected weights and statistics of shape {} for an input of shape {}, not {}",
+            op, shape, x.shape(), other.shape());
     runtime::expect_one_device(op, x, other);
   }
 }
@@ -100,18 +109,22 @@ void expect_channels(const char* op, const Tensor& x, std::initializer_list<Tens
   expect_shape(op, x, x.size(1), others);
 }
 
-Tensor per_channel(const Tensor& values, const Tensor& x) { return values.defined() ? along_axis(values, 1, x.rank()) : values; }
+Tensor per_channel(const Tensor& values, const Tensor& x) {
+  return values.defined() ? along_axis(values, 1, x.rank()) : values;
+}
 
 // `count` is how many values each variance is of.
 void track(const Buffer& mean, const Buffer& variance, const Moments& batch, const Operand& count, double momentum) {
   const NoGrad no_grad;
   if (mean.defined()) mean.update(lerp(mean, batch.mean.flatten(), momentum));
   if (!variance.defined()) return;
-  const Operand unbiasing = count.number() ? Operand(count.number()->real() / (count.number()->real() - 1)) : count / (count - 1);
+  const Operand unbiasing =
+      count.number() ? Operand(count.number()->real() / (count.number()->real() - 1)) : count / (count - 1);
   variance.update(lerp(variance, batch.variance.flatten() * unbiasing, momentum));
 }
 
-Tensor with_running_statistics(const char* op, const Tensor& x, const Tensor& mean, const Tensor& variance, const Tensor& weight, const Tensor& bias, double eps) {
+Tensor with_running_statistics(const char* op, const Tensor& x, const Tensor& mean, const Tensor& variance,
+                               const Tensor& weight, const Tensor& bias, double eps) {
   require(mean.defined() && variance.defined(), "{}: running statistics are needed outside training", op);
   const DType dtype = wide(x.dtype());
   const auto scale = [&] { return times(rsqrt(add(variance, eps, dtype)), weight); };
@@ -120,13 +133,16 @@ Tensor with_running_statistics(const char* op, const Tensor& x, const Tensor& me
   }
   const std::uint64_t tag = Hash().add(std::bit_cast<std::uint64_t>(eps), dtype).value();
   const Tensor factor = runtime::derived(tag, {variance, weight}, scale);
-  const Tensor shift = runtime::derived(tag, {factor, mean, bias}, [&] { return fma(-mean, factor, bias.defined() ? Operand(bias) : 0, dtype); });
+  const Tensor shift = runtime::derived(tag, {factor, mean, bias},
+                                        [&] { return fma(-mean, factor, bias.defined() ? Operand(bias) : 0, dtype); });
   return runtime::scale_channels(x, factor, shift);
 }
 
 // The plain formula, whose gradient passes through the sums over the processes.
-Tensor across_processes(const Tensor& x, const Buffer& running_mean, const Buffer& running_var, const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
-  const Function sum{"batch_norm", [add = options.sum_across](const auto& inputs, auto&) { return std::vector{add(inputs[0])}; },
+Tensor across_processes(const Tensor& x, const Buffer& running_mean, const Buffer& running_var, const Tensor& weight,
+                        const Tensor& bias, const BatchNormOptions& options) {
+  const Function sum{"batch_norm",
+                     [add = options.sum_across](const auto& inputs, auto&) { return std::vector{add(inputs[0])}; },
                      [add = options.sum_across](const auto& grads, const auto&) { return std::vector{add(grads[0])}; }};
   const DType dtype = wide(x.dtype());
   const Tensor own = full(1, row_length(x.shape(), ~2U), {dtype, x.device()});
@@ -149,7 +165,8 @@ Tensor of_nothing(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 
 }  // namespace
 
-Tensor batch_norm(const Tensor& x, const Buffer& running_mean, const Buffer& running_var, const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+Tensor batch_norm(const Tensor& x, const Buffer& running_mean, const Buffer& running_var, const Tensor& weight,
+                  const Tensor& bias, const BatchNormOptions& options) {
   constexpr const char* op = "batch_norm";
   expect_channels(op, x, {running_mean, running_var, weight, bias});
   if (!options.training) return with_running_statistics(op, x, running_mean, running_var, weight, bias, options.eps);
@@ -157,30 +174,36 @@ Tensor batch_norm(const Tensor& x, const Buffer& running_mean, const Buffer& run
   if (x.numel() == 0) return of_nothing(x, weight, bias);
   const std::uint32_t axes = axis_bits(op, {}, x.rank()) & ~2U;
   const std::int64_t count = row_length(x.shape(), axes);
-  require(count > 1, "{}: training needs more than one value for each channel, and the input has the shape {}", op, x.shape());
+  require(count > 1, "{}: training needs more than one value for each channel, and the input has the shape {}", op,
+          x.shape());
   const Moments batch = moments(x.detach(), axes);
   Tensor y = Normalization(axes, options.eps)(x, batch, per_channel(weight, x), per_channel(bias, x));
   track(running_mean, running_var, batch, count, options.momentum);
   return y;
 }
 
-Tensor instance_norm(const Tensor& x, const Buffer& running_mean, const Buffer& running_var, const Tensor& weight, const Tensor& bias, const InstanceNormOptions& options) {
+Tensor instance_norm(const Tensor& x, const Buffer& running_mean, const Buffer& running_var, const Tensor& weight,
+                     const Tensor& bias, const InstanceNormOptions& options) {
   constexpr const char* op = "instance_norm";
   expect_channels(op, x, {running_mean, running_var, weight, bias});
-  if (!options.use_input_stats) return with_running_statistics(op, x, running_mean, running_var, weight, bias, options.eps);
+  if (!options.use_input_stats)
+    return with_running_statistics(op, x, running_mean, running_var, weight, bias, options.eps);
   if (x.numel() == 0) return of_nothing(x, weight, bias);
   const std::uint32_t axes = axis_bits(op, {}, x.rank()) & ~3U;
   const std::int64_t count = row_length(x.shape(), axes);
-  require(count > 1, "{}: it needs more than one value for each channel of a sample, and the input has the shape {}", op, x.shape());
+  require(count > 1, "{}: it needs more than one value for each channel of a sample, and the input has the shape {}",
+          op, x.shape());
   const Moments each = moments(x.detach(), axes);
   track(running_mean, running_var, {each.mean.mean(0), each.variance.mean(0)}, count, options.momentum);
   return Normalization(axes, options.eps)(x, each, per_channel(weight, x), per_channel(bias, x));
 }
 
-Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, const Tensor& bias, double eps) {
+Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, const Tensor& bias,
+                  double eps) {
   const int first = x.rank() - normalized_shape.size();
-  require(!normalized_shape.empty() && first >= 0 && Shape(x.shape().begin() + first, x.shape().end()) == normalized_shape,
-          "layer_norm: the shape {} does not end in {}", x.shape(), normalized_shape);
+  require(
+      !normalized_shape.empty() && first >= 0 && Shape(x.shape().begin() + first, x.shape().end()) == normalized_shape,
+      "layer_norm: the shape {} does not end in {}", x.shape(), normalized_shape);
   expect_shape("layer_norm", x, normalized_shape, {weight, bias});
   const std::uint32_t axes = (1U << x.rank()) - (1U << first);
   return Normalization(axes, eps)(x, moments(x.detach(), axes), weight, bias);
@@ -198,7 +221,9 @@ Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, co
   };
   const Tensor rows = grouped(x);
   const std::uint32_t axes = axis_bits("group_norm", {}, rows.rank()) & ~3U;
-  return Normalization(axes, eps)(rows, moments(rows.detach(), axes), grouped(per_channel(weight, x)), grouped(per_channel(bias, x))).reshape(x.shape());
+  return Normalization(axes, eps)(rows, moments(rows.detach(), axes), grouped(per_channel(weight, x)),
+                                  grouped(per_channel(bias, x)))
+      .reshape(x.shape());
 }
 
 Tensor normalize(const Tensor& x, double p, int axis, double eps) {

@@ -13,7 +13,8 @@ Layout like(const Tensor& x) { return dense(x.shape(), memory_order(layout_of(x)
 
 // In f32 or f64.
 Tensor uniform(const Layout& layout, DType dtype, const Device& device) {
-  return map("rand", VL_UNIFORM, dtype, {runtime::indices(layout, device), Scalar(runtime::take_random(layout.shape.numel()))});
+  return map("rand", VL_UNIFORM, dtype,
+             {runtime::indices(layout, device), Scalar(runtime::take_random(layout.shape.numel()))});
 }
 
 Tensor below_one(const Layout& layout, DType dtype, const Device& device) {
@@ -49,32 +50,42 @@ Tensor drop(const char* op, const Tensor& x, double p, bool training, int axes) 
 
 void seed(std::uint64_t value) { runtime::set_random_state(static_cast<std::int64_t>(Hash().add(value).value())); }
 
-Tensor rand(const Shape& shape, const TensorOptions& options) { return below_one(row_major(shape), options.dtype.value_or(DType::f32), options.device); }
-Tensor randn(const Shape& shape, const TensorOptions& options) { return normal(row_major(shape), options.dtype.value_or(DType::f32), options.device); }
+Tensor rand(const Shape& shape, const TensorOptions& options) {
+  return below_one(row_major(shape), options.dtype.value_or(DType::f32), options.device);
+}
+Tensor randn(const Shape& shape, const TensorOptions& options) {
+  return normal(row_major(shape), options.dtype.value_or(DType::f32), options.device);
+}
 Tensor rand_like(const Tensor& x) { return below_one(like(x), x.dtype(), x.device()); }
 Tensor randn_like(const Tensor& x) { return normal(like(x), x.dtype(), x.device()); }
 
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const TensorOptions& options) {
   std::int64_t range = 0;
-  require(!__builtin_sub_overflow(high, low, &range) && range > 0 && range <= std::int64_t{1} << 53, "randint: expected from 1 to 2^53 integers, not those from {} up to {}", low, high);
+  require(!__builtin_sub_overflow(high, low, &range) && range > 0 && range <= std::int64_t{1} << 53,
+          "randint: expected from 1 to 2^53 integers, not those from {} up to {}", low, high);
   // Some devices have no f64, so 62 bits are put together from f32 draws.
   const auto bits = [&](int count) { return (rand(shape, {.device = options.device}) * (1 << count)).to(DType::i64); };
   Tensor number = bits(14);
   for (int part = 0; part < 2; ++part) number = number * (1 << 24) + bits(24);
-  return (number - map("randint", VL_DIV, DType::i64, {number, Scalar(range)}) * range + low).to(options.dtype.value_or(DType::i64));
+  return (number - map("randint", VL_DIV, DType::i64, {number, Scalar(range)}) * range + low)
+      .to(options.dtype.value_or(DType::i64));
 }
 
 Tensor randperm(std::int64_t count, const TensorOptions& options) {
-  return argsort(randint(0, std::int64_t{1} << 53, count, {.device = options.device})).to(options.dtype.value_or(DType::i64));
+  return argsort(randint(0, std::int64_t{1} << 53, count, {.device = options.device}))
+      .to(options.dtype.value_or(DType::i64));
 }
 
 Tensor bernoulli(const Tensor& probability) {
   expect_floating("bernoulli", probability);
-  return (uniform(like(probability), wide(probability.dtype()), probability.device()) < probability).to(probability.dtype());
+  return (uniform(like(probability), wide(probability.dtype()), probability.device()) < probability)
+      .to(probability.dtype());
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) { return drop("dropout", x, p, training, x.rank()); }
 Tensor channel_dropout(const Tensor& x, double p, bool training) { return drop("channel_dropout", x, p, training, 2); }
-Tensor stochastic_depth(const Tensor& x, double p, bool training) { return drop("stochastic_depth", x, p, training, 1); }
+Tensor stochastic_depth(const Tensor& x, double p, bool training) {
+  return drop("stochastic_depth", x, p, training, 1);
+}
 
 }  // namespace volute

@@ -53,7 +53,8 @@ Sorted ordered(const char* op, const Tensor& x, int axis, bool descending, std::
   const Tensor lines = x.rank() == 0 ? x.reshape(1) : x;
   axis = wrap_axis(op, axis, lines.rank());
   const std::int64_t kept = count.value_or(lines.size(axis));
-  require(kept >= 0 && kept <= lines.size(axis), "{}: {} elements cannot be taken along axis {} of the shape {}", op, kept, axis, x.shape());
+  require(kept >= 0 && kept <= lines.size(axis), "{}: {} elements cannot be taken along axis {} of the shape {}", op,
+          kept, axis, x.shape());
   const Tensor places = runtime::argsort(lines, axis, descending, kept);
   if (x.rank() == 0) return {x, places.reshape({})};
   return {gather_clamped(x, axis, places), places};
@@ -63,13 +64,16 @@ Sorted ordered(const char* op, const Tensor& x, int axis, bool descending, std::
 
 Tensor sum_over(const Tensor& x, std::uint32_t axes, DType dtype) {
   if (!autograd::tracks(x)) return reduce(VL_SUM, x, axes, dtype);
-  return History("sum", reduce(VL_SUM, x, axes, dtype)).wrt(x, [shape = x.shape(), own = x.dtype()](const Tensor& dy) { return dy.to(own).expand(shape); });
+  return History("sum", reduce(VL_SUM, x, axes, dtype)).wrt(x, [shape = x.shape(), own = x.dtype()](const Tensor& dy) {
+    return dy.to(own).expand(shape);
+  });
 }
 
 Tensor mean_over(const Tensor& x, std::uint32_t axes, DType dtype) {
-  return History("mean", reduce(VL_MEAN, x, axes, dtype)).wrt(x, [axes, shape = x.shape(), own = x.dtype()](const Tensor& dy) {
-    return multiply(dy, 1 / static_cast<double>(row_length(shape, axes)), own).expand(shape);
-  });
+  return History("mean", reduce(VL_MEAN, x, axes, dtype))
+      .wrt(x, [axes, shape = x.shape(), own = x.dtype()](const Tensor& dy) {
+        return multiply(dy, 1 / static_cast<double>(row_length(shape, axes)), own).expand(shape);
+      });
 }
 
 Tensor variance_over(const Tensor& x, std::uint32_t axes, DType dtype) {
@@ -151,7 +155,9 @@ Tensor logsumexp(const Tensor& x, const Ints& axes, bool keepdim) {
   const Tensor greatest = reduce(x.numel() > 0 ? VL_MAX : VL_SUM, x, bits, dtype);
   const Tensor shift = zero_where(isinf(greatest), greatest);
   const Tensor y = add(log(sum_over(exp(subtract(x.detach(), shift, dtype)), bits, dtype)), shift, dtype);
-  const auto rule = [](const Tensor& dy, const Tensor& input, const Tensor& result) { return dy * exp(subtract(input, result, result.dtype())); };
+  const auto rule = [](const Tensor& dy, const Tensor& input, const Tensor& result) {
+    return dy * exp(subtract(input, result, result.dtype()));
+  };
   return finish(Tensor(History("logsumexp", y).wrt(x, rule, x, y)).to(summed(floating(x.dtype()))), bits, keepdim);
 }
 
@@ -182,11 +188,15 @@ Tensor cumsum(const Tensor& x, int axis) {
   const Tensor values = x.to(summed(x.dtype()));
   axis = wrap_axis("cumsum", axis, std::max(x.rank(), 1));
   if (x.rank() == 0) return values;
-  return History("cumsum", runtime::cumsum(values, axis)).wrt(values, [axis](const Tensor& dy) { return flip(cumsum(flip(dy, axis), axis), axis); });
+  return History("cumsum", runtime::cumsum(values, axis)).wrt(values, [axis](const Tensor& dy) {
+    return flip(cumsum(flip(dy, axis), axis), axis);
+  });
 }
 
 Sorted sort(const Tensor& x, int axis, bool descending) { return ordered("sort", x, axis, descending, {}); }
-Tensor argsort(const Tensor& x, int axis, bool descending) { return ordered("argsort", x.detach(), axis, descending, {}).indices; }
+Tensor argsort(const Tensor& x, int axis, bool descending) {
+  return ordered("argsort", x.detach(), axis, descending, {}).indices;
+}
 Sorted topk(const Tensor& x, std::int64_t k, int axis, bool largest) { return ordered("topk", x, axis, largest, k); }
 
 bool allclose(const Tensor& a, const Tensor& b, double rtol, double atol) {

@@ -15,7 +15,8 @@ Tensor resize_axis(const Tensor& x, int axis, std::int64_t count, double step, c
   const auto last = static_cast<double>(size - 1);
   const bool nearest = options.mode == Interpolation::nearest;
   if (count == size && step == 1) return x;
-  if (nearest && count % size == 0 && step == static_cast<double>(size) / static_cast<double>(count)) return repeat_interleave(x, count / size, axis);
+  if (nearest && count % size == 0 && step == static_cast<double>(size) / static_cast<double>(count))
+    return repeat_interleave(x, count / size, axis);
   if (options.align_corners) step = count > 1 ? last / static_cast<double>(count - 1) : 0;
   std::vector<std::int64_t> cells(count);
   std::vector<double> weights(count);
@@ -40,7 +41,8 @@ Tensor to_cells(const Tensor& coordinate, std::int64_t size, const GridSampleOpt
   const double edge = options.align_corners ? 0 : -0.5;
   Tensor place = fma(coordinate + 1, span / 2, edge);
   if (options.padding_mode == GridPadding::zeros) return place;
-  if (options.padding_mode == GridPadding::reflection && span > 0) place = span - abs(span - remainder(place - edge, 2 * span)) + edge;
+  if (options.padding_mode == GridPadding::reflection && span > 0)
+    place = span - abs(span - remainder(place - edge, 2 * span)) + edge;
   return zero_where(place <= 0, where(place >= size - 1, size - 1, place));
 }
 
@@ -59,15 +61,20 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   const int dimensions = spatial_rank(op, x.shape());
   const std::vector<double>& factors = options.scale_factor;
   require(options.size.empty() != factors.empty(), "{}: expected either a size or a scale factor", op);
-  require(factors.size() <= 1 || std::ssize(factors) == dimensions, "{}: {} scale factors do not fit {} dimensions", op, factors.size(), dimensions);
-  require(options.mode == Interpolation::linear || !options.align_corners, "{}: only the linear mode aligns corners", op);
+  require(factors.size() <= 1 || std::ssize(factors) == dimensions, "{}: {} scale factors do not fit {} dimensions", op,
+          factors.size(), dimensions);
+  require(options.mode == Interpolation::linear || !options.align_corners, "{}: only the linear mode aligns corners",
+          op);
   if (options.mode == Interpolation::linear) expect_floating(op, x);
   Tensor y = x;
   for (int d = dimensions - 1; d >= 0; --d) {
     const auto size = static_cast<double>(x.size(d + 2));
     const double factor = factors.empty() ? 0 : factors[d % factors.size()];
-    const double count = factors.empty() ? static_cast<double>(per_dimension(op, "size", options.size, dimensions, 1)[d]) : std::floor(size * factor);
-    require(size > 0 && count >= 1 && count < 0x1p31, "{}: axis {} of the shape {} cannot become {} cells", op, d + 2, x.shape(), count);
+    const double count = factors.empty()
+                             ? static_cast<double>(per_dimension(op, "size", options.size, dimensions, 1)[d])
+                             : std::floor(size * factor);
+    require(size > 0 && count >= 1 && count < 0x1p31, "{}: axis {} of the shape {} cannot become {} cells", op, d + 2,
+            x.shape(), count);
     y = resize_axis(y, d + 2, static_cast<std::int64_t>(count), factors.empty() ? size / count : 1 / factor, options);
   }
   return y.to(x.dtype());
@@ -78,7 +85,8 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
   const int dimensions = spatial_rank(op, x.shape());
   expect_floating(op, x);
   expect_floating(op, grid);
-  require(grid.rank() == x.rank() && grid.size(0) == x.size(0) && grid.size(-1) == dimensions, "{}: a grid of shape {} does not fit an input of shape {}", op, grid.shape(), x.shape());
+  require(grid.rank() == x.rank() && grid.size(0) == x.size(0) && grid.size(-1) == dimensions,
+          "{}: a grid of shape {} does not fit an input of shape {}", op, grid.shape(), x.shape());
   const std::vector<Tensor> coordinates = unbind(wide(grid).flatten(1, -2).unsqueeze(1), -1);
   // Each corner of the cell round a point: its place in the flattened input, and its weight.
   const Tensor none = zeros_like(coordinates[0]);
@@ -93,13 +101,15 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
       for (int side = 0; side < (nearest ? 1 : 2); ++side) {
         const Tensor cell = low.detach() + side;
         const Tensor outside = ~((cell >= 0) & (cell < size));
-        corners.emplace_back(index * size + zero_where(outside, cell).to(DType::i64), zero_where(outside, weight * (side == 0 ? 1 - fraction : fraction)));
+        corners.emplace_back(index * size + zero_where(outside, cell).to(DType::i64),
+                             zero_where(outside, weight * (side == 0 ? 1 - fraction : fraction)));
       }
     }
   }
   const Tensor cells = x.flatten(2);
   Tensor y = none;
-  for (const auto& [index, weight] : corners) y = fma(gather_clamped(cells, 2, index.expand({-1, x.size(1), -1})), weight, y);
+  for (const auto& [index, weight] : corners)
+    y = fma(gather_clamped(cells, 2, index.expand({-1, x.size(1), -1})), weight, y);
   Shape shape = x.shape();
   std::copy(grid.shape().begin() + 1, grid.shape().end() - 1, shape.begin() + 2);
   return y.to(x.dtype()).reshape(shape);
@@ -107,16 +117,20 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
 
 Tensor pixel_shuffle(const Tensor& x, std::int64_t upscale_factor) {
   const std::int64_t r = upscale_factor;
-  require(x.rank() >= 3 && r > 0 && r <= x.size(-3) && x.size(-3) % (r * r) == 0, "pixel_shuffle: the shape {} does not fit the factor {}", x.shape(), r);
+  require(x.rank() >= 3 && r > 0 && r <= x.size(-3) && x.size(-3) % (r * r) == 0,
+          "pixel_shuffle: the shape {} does not fit the factor {}", x.shape(), r);
   const auto [channels, height, width] = std::tuple(x.size(-3) / (r * r), x.size(-2), x.size(-1));
-  return rearranged(x, {images_in(x), channels, r, r, height, width}, {0, 1, 4, 2, 5, 3}, {channels, height * r, width * r});
+  return rearranged(x, {images_in(x), channels, r, r, height, width}, {0, 1, 4, 2, 5, 3},
+                    {channels, height * r, width * r});
 }
 
 Tensor pixel_unshuffle(const Tensor& x, std::int64_t downscale_factor) {
   const std::int64_t r = downscale_factor;
-  require(x.rank() >= 3 && r > 0 && x.size(-2) % r == 0 && x.size(-1) % r == 0, "pixel_unshuffle: the shape {} does not fit the factor {}", x.shape(), r);
+  require(x.rank() >= 3 && r > 0 && x.size(-2) % r == 0 && x.size(-1) % r == 0,
+          "pixel_unshuffle: the shape {} does not fit the factor {}", x.shape(), r);
   const auto [channels, height, width] = std::tuple(x.size(-3), x.size(-2) / r, x.size(-1) / r);
-  return rearranged(x, {images_in(x), channels, height, r, width, r}, {0, 1, 3, 5, 2, 4}, {channels * r * r, height, width});
+  return rearranged(x, {images_in(x), channels, height, r, width, r}, {0, 1, 3, 5, 2, 4},
+                    {channels * r * r, height, width});
 }
 
 }  // namespace volute

@@ -8,10 +8,13 @@ namespace volute {
 namespace {
 
 Layout sliced(Layout layout, const Region& region) {
-  require(std::ssize(region) <= layout.shape.size(), "slice: {} ranges were given for the shape {}", region.size(), layout.shape);
+  require(std::ssize(region) <= layout.shape.size(), "slice: {} ranges were given for the shape {}", region.size(),
+          layout.shape);
   for (int axis = 0; axis < std::ssize(region); ++axis) {
     const std::int64_t size = layout.shape[axis];
-    const auto within = [&](std::int64_t index) { return std::clamp<std::int64_t>(index < 0 ? index + size : index, 0, size); };
+    const auto within = [&](std::int64_t index) {
+      return std::clamp<std::int64_t>(index < 0 ? index + size : index, 0, size);
+    };
     const auto [start, stop, step] = region[axis];
     require(step > 0, "slice: expected a positive step, not {}; flip reverses an axis", step);
     const std::int64_t span = within(stop) - within(start);
@@ -36,7 +39,9 @@ Tensor Tensor::to(DType dtype) const {
 
 Tensor Tensor::to(const Device& device) const {
   if (device == this->device()) return *this;
-  return History("to", runtime::transfer(*this, device)).wrt(*this, [home = this->device()](const Tensor& dy) { return dy.to(home); });
+  return History("to", runtime::transfer(*this, device)).wrt(*this, [home = this->device()](const Tensor& dy) {
+    return dy.to(home);
+  });
 }
 
 Tensor Tensor::reshape(const Shape& shape) const {
@@ -47,10 +52,12 @@ Tensor Tensor::reshape(const Shape& shape) const {
     const std::int64_t others = std::ranges::min(full) > 0 ? row_major(full).shape.numel() : 0;
     *open = others > 0 ? numel() / others : -1;
   }
-  require(std::ranges::all_of(full, [](std::int64_t size) { return size >= 0; }) && row_major(full).shape.numel() == numel(),
+  require(std::ranges::all_of(full, [](std::int64_t size) { return size >= 0; }) &&
+              row_major(full).shape.numel() == numel(),
           "reshape: the shape {} cannot become {}", this->shape(), shape);
   const std::optional<Layout> layout = reshaped(layout_of(*this), full);
-  const Tensor y = layout ? runtime::view(*this, *layout) : runtime::view(runtime::copy(*this, row_major(this->shape()), dtype()), row_major(full));
+  const Tensor y = layout ? runtime::view(*this, *layout)
+                          : runtime::view(runtime::copy(*this, row_major(this->shape()), dtype()), row_major(full));
   return History("reshape", y).wrt(*this, [old = this->shape()](const Tensor& dy) { return dy.reshape(old); });
 }
 
@@ -88,7 +95,8 @@ Tensor Tensor::permute(const Ints& axes) const {
     order[i] = wrap_axis("permute", axes[i], rank());
     require(std::exchange(inverse[order[i]], i) < 0, "permute: the axes {} name one twice", axes);
   }
-  return History("permute", runtime::view(*this, permuted(layout_of(*this), order))).wrt(*this, [inverse](const Tensor& dy) { return dy.permute(inverse); });
+  return History("permute", runtime::view(*this, permuted(layout_of(*this), order)))
+      .wrt(*this, [inverse](const Tensor& dy) { return dy.permute(inverse); });
 }
 
 Tensor Tensor::transpose(int a, int b) const {
@@ -109,7 +117,9 @@ Tensor Tensor::expand(const Shape& shape) const {
   }
   require(fits, "expand: the shape {} cannot become {}", this->shape(), shape);
   if (row_major(full).shape == this->shape()) return *this;
-  return History("expand", runtime::view(*this, broadcast_to(layout_of(*this), full))).wrt(*this, [](const Tensor& dy) { return dy; });
+  return History("expand", runtime::view(*this, broadcast_to(layout_of(*this), full))).wrt(*this, [](const Tensor& dy) {
+    return dy;
+  });
 }
 
 Tensor Tensor::slice(const Region& region) const {
@@ -130,7 +140,8 @@ Tensor Tensor::slice(int axis, std::int64_t start, std::int64_t stop, std::int64
 
 Tensor Tensor::select(int axis, std::int64_t index) const {
   const std::int64_t count = size(wrap_axis("select", axis, rank()));
-  require(index >= -count && index < count, "select: index {} is out of range for axis {} of the shape {}", index, axis, shape());
+  require(index >= -count && index < count, "select: index {} is out of range for axis {} of the shape {}", index, axis,
+          shape());
   if (index < 0) index += count;
   return slice(axis, index, index + 1).squeeze(axis);
 }

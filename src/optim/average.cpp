@@ -8,12 +8,15 @@
 
 namespace volute::optim {
 
-WeightAverage::WeightAverage(const nn::Module& model, const WeightAverageOptions& options) : decay_(options.decay), count_(full({}, 0)) {
-  require(!decay_ || (*decay_ >= 0 && *decay_ <= 1), "WeightAverage: expected a decay from 0 to 1, not {}", decay_.value_or(0));
+WeightAverage::WeightAverage(const nn::Module& model, const WeightAverageOptions& options)
+    : decay_(options.decay), count_(full({}, 0)) {
+  require(!decay_ || (*decay_ >= 0 && *decay_ <= 1), "WeightAverage: expected a decay from 0 to 1, not {}",
+          decay_.value_or(0));
   std::set<const void*> parameters;
   for (const Parameter& parameter : model.parameters()) parameters.insert(parameter.identity());
   for (const auto& [name, cell] : nn::saved_cells(model)) {
-    const bool averaged = is_floating(cell.value().dtype()) && (options.use_buffers || parameters.contains(cell.identity()));
+    const bool averaged =
+        is_floating(cell.value().dtype()) && (options.use_buffers || parameters.contains(cell.identity()));
     entries_.emplace(name, Entry{cell, Buffer(averaged ? wide(cell.value()) : cell.value()), averaged});
   }
 }
@@ -23,7 +26,8 @@ void WeightAverage::update() {
   for (const auto& [name, entry] : entries_) {
     const Device device = entry.source.value().device();
     if (entry.average.value().device() != device) entry.average.assign(entry.average.value().to(device));
-    if (&name == &entries_.begin()->first && count_.value().device() != device) count_.assign(count_.value().to(device));
+    if (&name == &entries_.begin()->first && count_.value().device() != device)
+      count_.assign(count_.value().to(device));
   }
   for (const auto& [name, entry] : entries_) {
     if (!entry.averaged) {

@@ -26,7 +26,9 @@ Tensor grad_norm(const std::vector<Parameter>& parameters, double norm_type) {
     if (!gradient.defined() || gradient.numel() == 0) continue;
     const Tensor size = abs(wide(gradient));
     const Tensor part = greatest ? size.max() : pow(size, norm_type).sum();
-    total = !total.defined() ? part : greatest ? maximum(total, part.to(total.device())) : total + part.to(total.device());
+    total = !total.defined() ? part
+            : greatest       ? maximum(total, part.to(total.device()))
+                             : total + part.to(total.device());
   }
   if (!total.defined()) return zeros({});
   return greatest ? total : pow(total, 1 / norm_type);
@@ -43,9 +45,11 @@ void clip_grad_value(const std::vector<Parameter>& parameters, double limit) {
   change_grads(parameters, [&](const Tensor& gradient) { return clamp(gradient, -limit, limit); });
 }
 
-GradScaler::GradScaler(const GradScalerOptions& options) : options_(options), scale_(full({}, options.init_scale)), clean_steps_(full({}, 0)) {
-  require(options.init_scale > 0 && options.growth_factor > 1 && options.backoff_factor > 0 && options.backoff_factor < 1,
-          "GradScaler: expected a positive scale, a growth factor over 1 and a backoff factor under 1");
+GradScaler::GradScaler(const GradScalerOptions& options)
+    : options_(options), scale_(full({}, options.init_scale)), clean_steps_(full({}, 0)) {
+  require(
+      options.init_scale > 0 && options.growth_factor > 1 && options.backoff_factor > 0 && options.backoff_factor < 1,
+      "GradScaler: expected a positive scale, a growth factor over 1 and a backoff factor under 1");
 }
 
 Tensor GradScaler::scale(const Tensor& loss) {
@@ -90,6 +94,8 @@ void GradScaler::update() {
 
 TensorMap GradScaler::state_dict() const { return {{"scale", scale_}, {"_growth_tracker", clean_steps_}}; }
 
-void GradScaler::load_state_dict(const TensorMap& state) { nn::load_cells({{"scale", scale_}, {"_growth_tracker", clean_steps_}}, state, true); }
+void GradScaler::load_state_dict(const TensorMap& state) {
+  nn::load_cells({{"scale", scale_}, {"_growth_tracker", clean_steps_}}, state, true);
+}
 
 }  // namespace volute::optim

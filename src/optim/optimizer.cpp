@@ -29,7 +29,9 @@ Tensor blank_state(const Tensor& parameter) { return zeros_like(parameter).to(wi
 // Parameters with equal keys are updated together.
 using Cohort = std::tuple<const void*, const void*, DType>;
 
-Cohort cohort_of(const Buffer& steps, const Tensor& parameter) { return {steps.identity(), &parameter.device().state(), wide(parameter.dtype())}; }
+Cohort cohort_of(const Buffer& steps, const Tensor& parameter) {
+  return {steps.identity(), &parameter.device().state(), wide(parameter.dtype())};
+}
 
 }  // namespace
 
@@ -45,13 +47,17 @@ void Optimizer::add_group(const std::vector<Parameter>& parameters) {
   Group group;
   for (const Parameter& parameter : parameters) {
     require(parameter.defined(), "optimizer: a parameter is undefined");
-    require(!others.contains(parameter.identity()), "optimizer: a parameter of shape {} is in another group already", parameter.shape());
-    if (own.insert(parameter.identity()).second) group.slots.push_back({parameter, std::vector<Buffer>(state_names_.size()), {}});
+    require(!others.contains(parameter.identity()), "optimizer: a parameter of shape {} is in another group already",
+            parameter.shape());
+    if (own.insert(parameter.identity()).second)
+      group.slots.push_back({parameter, std::vector<Buffer>(state_names_.size()), {}});
   }
   groups_.push_back(std::move(group));
 }
 
-void Optimizer::expect_group(std::size_t group) const { require(group < groups_.size(), "optimizer: there is no group {} among {}", group, groups_.size()); }
+void Optimizer::expect_group(std::size_t group) const {
+  require(group < groups_.size(), "optimizer: there is no group {} among {}", group, groups_.size());
+}
 
 // Making a cell flushes, so all are made before the first update is queued.
 void Optimizer::prepare_state() {
@@ -128,7 +134,8 @@ double Optimizer::learning_rate(std::size_t group) const { return tunable(group)
 
 void Optimizer::set_learning_rate(double rate, std::optional<std::size_t> group) {
   require(rate >= 0, "optimizer: expected a learning rate that is not negative, not {}", rate);
-  for (std::size_t i = group.value_or(0); i < (group ? *group + 1 : groups_.size()); ++i) tunable(i).learning_rate = rate;
+  for (std::size_t i = group.value_or(0); i < (group ? *group + 1 : groups_.size()); ++i)
+    tunable(i).learning_rate = rate;
 }
 
 double Optimizer::initial_learning_rate(std::size_t group) {
@@ -140,7 +147,9 @@ TensorMap Optimizer::state_dict() const {
   TensorMap state;
   std::size_t number = 0;
   for (std::size_t group = 0; group < groups_.size(); ++group) {
-    const auto add = [&](const char* name, double value) { state[text("param_groups.{}.{}", group, name)] = tensor(std::vector{value}, {}); };
+    const auto add = [&](const char* name, double value) {
+      state[text("param_groups.{}.{}", group, name)] = tensor(std::vector{value}, {});
+    };
     add("lr", tunable(group).learning_rate);
     add("momentum", tunable(group).momentum);
     if (const auto& rate = groups_[group].initial_rate) add("initial_lr", *rate);
@@ -165,11 +174,14 @@ void Optimizer::load_state_dict(const TensorMap& state) {
   std::vector<std::array<Buffer, 3>> options;
   std::size_t number = 0;
   for (std::size_t group = 0; group < loaded.size(); ++group) {
-    const auto option = [&](const char* name, bool required) { return cell_for(text("param_groups.{}.{}", group, name), zeros({}, {.dtype = DType::f64}), required); };
+    const auto option = [&](const char* name, bool required) {
+      return cell_for(text("param_groups.{}.{}", group, name), zeros({}, {.dtype = DType::f64}), required);
+    };
     options.push_back({option("lr", true), option("momentum", true), option("initial_lr", false)});
     for (Slot& slot : loaded[group].slots) {
       slot.steps = cell_for(text("state.{}.step", number), zeros({}, {.dtype = DType::i64}));
-      for (std::size_t i = 0; i < state_names_.size(); ++i) slot.state[i] = cell_for(text("state.{}.{}", number, state_names_[i]), blank_state(slot.parameter));
+      for (std::size_t i = 0; i < state_names_.size(); ++i)
+        slot.state[i] = cell_for(text("state.{}.{}", number, state_names_[i]), blank_state(slot.parameter));
       ++number;
     }
   }
@@ -182,7 +194,8 @@ void Optimizer::load_state_dict(const TensorMap& state) {
     if (initial.defined()) groups_[group].initial_rate = initial.value().item<double>();
     std::map<std::int64_t, Buffer> shared;
     for (Slot& slot : groups_[group].slots) {
-      if (slot.steps.defined()) slot.steps = shared.try_emplace(slot.steps.value().item<std::int64_t>(), slot.steps).first->second;
+      if (slot.steps.defined())
+        slot.steps = shared.try_emplace(slot.steps.value().item<std::int64_t>(), slot.steps).first->second;
     }
   }
 }

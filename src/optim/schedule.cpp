@@ -17,10 +17,14 @@ std::int64_t positive(const char* name, std::int64_t steps) {
 
 double ratio(std::int64_t step, std::int64_t steps) { return static_cast<double>(step) / static_cast<double>(steps); }
 
-double half_cosine(double from, double to, double progress) { return std::lerp(to, from, (1 + std::cos(std::numbers::pi * progress)) / 2); }
+double half_cosine(double from, double to, double progress) {
+  return std::lerp(to, from, (1 + std::cos(std::numbers::pi * progress)) / 2);
+}
 
-Schedule::Curve one_cycle(double first, double peak, double last, std::int64_t total_steps, const OneCycleLROptions& options) {
-  require(options.pct_start >= 0 && options.pct_start <= 1, "OneCycleLR: expected pct_start from 0 to 1, not {}", options.pct_start);
+Schedule::Curve one_cycle(double first, double peak, double last, std::int64_t total_steps,
+                          const OneCycleLROptions& options) {
+  require(options.pct_start >= 0 && options.pct_start <= 1, "OneCycleLR: expected pct_start from 0 to 1, not {}",
+          options.pct_start);
   const auto end = static_cast<double>(positive("total_steps", total_steps) - 1);
   const double turn = options.pct_start * (end + 1) - 1;
   return [=, linear = options.anneal_strategy == Anneal::linear](double /*initial_rate*/, std::int64_t step) {
@@ -35,11 +39,17 @@ Schedule::Curve one_cycle(double first, double peak, double last, std::int64_t t
 
 }  // namespace
 
-Schedule::Schedule(Optimizer& optimizer, Curve rate, Curve momentum) : optimizer_(&optimizer), rate_(std::move(rate)), momentum_(std::move(momentum)) { apply(); }
+Schedule::Schedule(Optimizer& optimizer, Curve rate, Curve momentum)
+    : optimizer_(&optimizer), rate_(std::move(rate)), momentum_(std::move(momentum)) {
+  apply();
+}
 
-Schedule::Schedule(const std::vector<Schedule>& schedules, const std::vector<std::int64_t>& milestones) : optimizer_(schedules.empty() ? nullptr : schedules[0].optimizer_) {
-  require(schedules.size() == milestones.size() + 1 && std::ranges::is_sorted(milestones), "SequentialLR: {} schedules need one milestone fewer, in order", schedules.size());
-  for (const Schedule& schedule : schedules) require(schedule.optimizer_ == optimizer_, "SequentialLR: the schedules have different optimizers");
+Schedule::Schedule(const std::vector<Schedule>& schedules, const std::vector<std::int64_t>& milestones)
+    : optimizer_(schedules.empty() ? nullptr : schedules[0].optimizer_) {
+  require(schedules.size() == milestones.size() + 1 && std::ranges::is_sorted(milestones),
+          "SequentialLR: {} schedules need one milestone fewer, in order", schedules.size());
+  for (const Schedule& schedule : schedules)
+    require(schedule.optimizer_ == optimizer_, "SequentialLR: the schedules have different optimizers");
   const auto in_turn = [&](Curve Schedule::* curve) {
     return [=](double value, std::int64_t step) {
       const auto passed = std::ranges::upper_bound(milestones, step) - milestones.begin();
@@ -75,26 +85,37 @@ void Schedule::load_state_dict(const TensorMap& state) {
 }
 
 LambdaLR::LambdaLR(Optimizer& optimizer, std::function<double(std::int64_t)> factor)
-    : Schedule(optimizer, [factor = std::move(factor)](double rate, std::int64_t step) { return rate * factor(step); }) {}
+    : Schedule(optimizer,
+               [factor = std::move(factor)](double rate, std::int64_t step) { return rate * factor(step); }) {}
 
 StepLR::StepLR(Optimizer& optimizer, std::int64_t step_size, double gamma)
-    : Schedule(optimizer, [gamma, size = positive("step_size", step_size)](double rate, std::int64_t step) { return rate * std::pow(gamma, std::floor(ratio(step, size))); }) {}
+    : Schedule(optimizer, [gamma, size = positive("step_size", step_size)](double rate, std::int64_t step) {
+        return rate * std::pow(gamma, std::floor(ratio(step, size)));
+      }) {}
 
 MultiStepLR::MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones, double gamma)
     : Schedule(optimizer, [gamma, milestones = std::move(milestones)](double rate, std::int64_t step) {
-        return rate * std::pow(gamma, std::ranges::count_if(milestones, [&](std::int64_t milestone) { return milestone <= step; }));
+        return rate * std::pow(gamma, std::ranges::count_if(milestones,
+                                                            [&](std::int64_t milestone) { return milestone <= step; }));
       }) {}
 
 CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, double eta_min)
-    : Schedule(optimizer, [eta_min, steps = positive("t_max", t_max)](double rate, std::int64_t step) { return half_cosine(rate, eta_min, ratio(step, steps)); }) {}
-
-LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
-    : Schedule(optimizer, [options, steps = positive("total_iters", options.total_iters)](double rate, std::int64_t step) {
-        return rate * std::lerp(options.start_factor, options.end_factor, ratio(std::min(step, steps), steps));
+    : Schedule(optimizer, [eta_min, steps = positive("t_max", t_max)](double rate, std::int64_t step) {
+        return half_cosine(rate, eta_min, ratio(step, steps));
       }) {}
 
+LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
+    : Schedule(optimizer,
+               [options, steps = positive("total_iters", options.total_iters)](double rate, std::int64_t step) {
+                 return rate * std::lerp(options.start_factor, options.end_factor, ratio(std::min(step, steps), steps));
+               }) {}
+
 OneCycleLR::OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps, const OneCycleLROptions& options)
-    : Schedule(optimizer, one_cycle(max_lr / options.div_factor, max_lr, max_lr / options.div_factor / options.final_div_factor, total_steps, options),
-               options.cycle_momentum ? one_cycle(options.max_momentum, options.base_momentum, options.max_momentum, total_steps, options) : Curve()) {}
+    : Schedule(optimizer,
+               one_cycle(max_lr / options.div_factor, max_lr, max_lr / options.div_factor / options.final_div_factor,
+                         total_steps, options),
+               options.cycle_momentum
+                   ? one_cycle(options.max_momentum, options.base_momentum, options.max_momentum, total_steps, options)
+                   : Curve()) {}
 
 }  // namespace volute::optim

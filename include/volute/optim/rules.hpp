@@ -3,8 +3,8 @@
 
 #include <volute/optim/optimizer.hpp>
 
-#include <cstddef>
 #include <array>
+#include <cstddef>
 #include <vector>
 
 namespace volute::optim {

@@ -232,7 +232,7 @@ class Job {
   data::Loader loader_ = setup_.train_loader();
   data::Loader test_loader_ = setup_.test_loader();
   optim::AdamW optimizer_{network_.parameters(), {.weight_decay = options_.weight_decay}};
-  optim::OneCycleLR schedule_{optimizer_, options_.rate, options_.epochs * loader_.size()};
+  optim::OneCycleLR schedule_{optimizer_, options_.rate, options_.epochs* loader_.size()};
   optim::GradScaler scaler_{{.enabled = options_.precision == "f16"}};
   Record record_{{}, zeros({3}, {.device = setup_.device})};
   Checkpoint checkpoint_;
