@@ -1,0 +1,32 @@
+// The backend's kernels. Each function throws Unsupported for a task that it cannot do.
+#pragma once
+
+#include <volute/backend/plugin.hpp>
+#include <volute/backend/task.hpp>
+
+#include <memory>
+
+namespace volute::cpu {
+
+using KernelPointer = std::unique_ptr<backend::Kernel>;
+
+KernelPointer map_kernel(const vl_task& task);
+KernelPointer reduce_kernel(const vl_task& task);
+KernelPointer pool_kernel(const vl_task& task);
+/// Gather, scatter-add, cumulative sum and sort.
+KernelPointer line_kernel(const vl_task& task);
+
+KernelPointer matmul_kernel(const vl_task& task);
+/// A convolution as matrix products over blocks of unfolded input.
+KernelPointer unfolding_kernel(const vl_task& task);
+/// A convolution with a channel in each lane, for depthwise and narrow groups.
+KernelPointer lanes_kernel(const vl_task& task);
+bool suits_lanes(const vl_conv& conv);
+KernelPointer winograd_kernel(const vl_task& task);
+bool suits_winograd(const vl_conv& conv);
+
+KernelPointer onednn_kernel(const vl_task& task);
+/// Whether the processor multiplies this dtype faster than f32, which only oneDNN's kernels make use of.
+bool has_native_products(vl_dtype dtype);
+
+}  // namespace volute::cpu

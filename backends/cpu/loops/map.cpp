@@ -1,0 +1,55 @@
+#include <cstdlib>
+
+#include "kernels.hpp"
+#include "loops/nest.hpp"
+
+namespace volute::cpu {
+namespace {
+
+class MapKernel : public backend::Kernel {
+ public:
+  explicit MapKernel(const vl_task& task)
+      : program_(task.ops[0], Direction::along_rows),
+        team_(task, program_.cycles() * static_cast<double>(backend::element_count(program_.tensors[0]))) {
+    const vl_tensor& shape = program_.tensors[0];
+    column_axis_ = shape.rank - 1;
+    row_axis_ = shape.rank - 2;
+    int64_t columns = tile_columns(shape.shape[column_axis_]);
+    // A tensor that lies the other way round is read in squares.
+    for (const vl_tensor& tensor : program_.tensors) {
+      if (tensor.slot == VL_NO_SLOT || std::abs(tensor.strides[column_axis_]) <= 1) continue;
+      for (int axis = 0; axis < column_axis_; ++axis) {
+        if (tensor.strides[axis] != 1 || tensor.shape[axis] < 3) continue;
+        row_axis_ = axis;
+        columns = std::min(columns, tile_size / std::min(round_up(tensor.shape[axis], 4), step_group) / step_group * step_group);
+      }
+    }
+    for (int axis = 0; axis < column_axis_; ++axis) {
+      if (axis != row_axis_) tiles_.add(program_, axis);
+    }
+    tiles_.add(program_, row_axis_, tile_rows(columns));
+    tiles_.add(program_, column_axis_, columns);
+  }
+
+  void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
+    team_.split(tiles_.count(), [&](int /*part*/, Range range) {
+      Views views;
+      program_.bind(views, launch, row_axis_, column_axis_);
+      Machine machine(program_.passes[0].elements, launch.scalars + program_.first_scalar);
+      tiles_.walk(range, views, [&](Extent extent) { machine.run(views.data(), extent); });
+    });
+  }
+
+ private:
+  Program program_;
+  Team team_;
+  int row_axis_;
+  int column_axis_;
+  Nest tiles_;
+};
+
+}  // namespace
+
+KernelPointer map_kernel(const vl_task& task) { return std::make_unique<MapKernel>(task); }
+
+}  // namespace volute::cpu

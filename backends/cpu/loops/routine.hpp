@@ -1,0 +1,96 @@
+// Runs straight-line programs over tiles that stay in the first-level cache, an instruction at a time.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "simd/steps.hpp"
+#include "simd/tiles.hpp"
+#include "threads.hpp"
+
+namespace volute::cpu {
+
+/// The most elements in a tile.
+constexpr int64_t tile_size = 512;
+constexpr std::size_t most_ports = 64;
+
+/// A set of ports.
+using Ports = std::uint64_t;
+
+/// A tensor that a routine reads or writes.
+struct Port {
+  vl_dtype dtype;
+  bool repeats;  ///< Whether tile after tile may see the same elements.
+};
+
+struct Output {
+  int instruction;
+  int port;
+};
+
+class Routine {
+ public:
+  Routine() = default;
+  /// Loads name ports, and `code` has no reductions among what is needed. `kept` are read after each run.
+  Routine(std::span<const vl_instruction> code, std::span<const Port> ports, std::span<const Output> outputs,
+          std::span<const int> kept = {});
+
+  /// A rough cost for each element.
+  [[nodiscard]] double cycles() const { return cycles_; }
+  [[nodiscard]] Ports ports() const { return used_; }
+
+ private:
+  friend class Machine;
+  friend class Compiler;
+
+  struct Action {
+    enum class Kind : std::uint8_t { compute, load, index, scalar, constant, store };
+
+    Kind kind;
+    /// Whether the result is still good while the ports that it depends on stay where they are.
+    bool lasts = false;
+    /// Whether a dense tile of the port can stand for the value: as a load's, or as the last result.
+    bool direct = false;
+    int value = 0;
+    int operands[3]{};
+    int port = 0;
+    int bytes = 0;  ///< Of a working element.
+    int place = 0;  ///< The register's offset.
+    Ports depends = 0;
+    Step step = nullptr;
+    Mover mover{};
+    vl_scalar immediate{};
+  };
+
+  std::vector<Action> actions_;
+  std::vector<int> value_of_;  // By instruction.
+  int value_count_ = 0;
+  int register_bytes_ = 0;
+  Ports used_ = 0;
+  Ports repeating_ = 0;
+  double cycles_ = 0;
+};
+
+/// One thread's registers for a routine.
+class Machine {
+ public:
+  Machine(const Routine& routine, const vl_scalar* scalars);
+
+  /// `views` has an entry for each port.
+  void run(const View* views, Extent extent);
+  /// The dense tile of a kept instruction.
+  [[nodiscard]] const void* value(int instruction) const { return values_[routine_.value_of_[instruction]]; }
+  /// Says that what these ports hold has changed.
+  void forget(Ports ports) { stale_ |= ports; }
+
+ private:
+  const Routine& routine_;
+  const vl_scalar* scalars_;
+  Scratch memory_;
+  const void** values_;
+  int64_t offsets_[most_ports];
+  Extent held_{};  // What the lasting values cover.
+  Ports stale_ = 0;
+};
+
+}  // namespace volute::cpu

@@ -1,0 +1,121 @@
+// Elementary functions on vectors of floats, for every argument. A lane's result never depends on its neighbours.
+#if defined(VOLUTE_MATH_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOLUTE_MATH_INL
+#undef VOLUTE_MATH_INL
+#else
+#define VOLUTE_MATH_INL
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include <cfloat>
+#include <cmath>
+
+#include "simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace volute::cpu::HWY_NAMESPACE {
+
+using Exact = double (*)(double, double);
+
+HWY_NOINLINE inline Vector mend(Vector fast, hn::Mask<Tag> holds, Vector a, Vector b, Exact exact) {
+  float left[lanes];
+  float right[lanes];
+  write(a, left);
+  write(b, right);
+  for (std::int64_t i = 0; i < lanes; ++i) left[i] = static_cast<float>(exact(left[i], right[i]));
+  return hn::IfThenElse(holds, fast, read(left));
+}
+
+/// `fast` in the lanes where it holds, and the C library's answer in the others.
+HWY_INLINE Vector checked(Vector fast, hn::Mask<Tag> holds, Vector a, Vector b, Exact exact) {
+  return HWY_LIKELY(hn::AllTrue(tag, holds)) ? fast : mend(fast, holds, a, b, exact);
+}
+
+HWY_INLINE hn::Mask<Tag> within(Vector x, float low, float high) {
+  return hn::And(hn::Ge(x, all(low)), hn::Le(x, all(high)));
+}
+
+template <std::size_t count>
+HWY_INLINE Vector polynomial(Vector x, const float (&highest_first)[count]) {
+  Vector sum = all(highest_first[0]);
+  VOLUTE_UNROLL for (std::size_t i = 1; i < count; ++i) sum = hn::MulAdd(sum, x, all(highest_first[i]));
+  return sum;
+}
+
+/// Keeps NaN.
+HWY_INLINE Vector limited(Vector x, float low, float high) {
+  return hn::IfThenElse(hn::Lt(x, all(low)), all(low), hn::IfThenElse(hn::Gt(x, all(high)), all(high), x));
+}
+
+HWY_INLINE Vector exp(Vector x) {
+  x = limited(x, -104, 89);
+  const Vector twos = hn::Round(hn::Mul(x, all(1.44269504F)));
+  const Vector rest = hn::MulAdd(twos, all(2.12194440e-4F), hn::MulAdd(twos, all(-0.693359375F), x));
+  const Vector near_one = polynomial(rest, {1 / 5040.F, 1 / 720.F, 1 / 120.F, 1 / 24.F, 1 / 6.F, 0.5F, 1, 1});
+#if HWY_TARGET == HWY_AVX3
+  return Vector{_mm512_maskz_scalef_ps(0xFFFF, near_one.raw, twos.raw)};
+#else
+  // In two factors, so that the ends of the range overflow and underflow as they should.
+  const hn::RebindToSigned<Tag> integers;
+  const auto whole = hn::ConvertTo(integers, twos);
+  const auto half = hn::ShiftRight<1>(whole);
+  const auto bias = hn::Set(integers, 127);
+  const Vector first = hn::BitCast(tag, hn::ShiftLeft<23>(hn::Add(half, bias)));
+  const Vector second = hn::BitCast(tag, hn::ShiftLeft<23>(hn::Add(hn::Sub(whole, half), bias)));
+  return hn::Mul(hn::Mul(near_one, first), second);
+#endif
+}
+
+HWY_INLINE Vector sigmoid(Vector x) { return hn::Div(all(1), hn::Add(all(1), exp(hn::Neg(x)))); }
+
+// A minimax fit of erf(x) / x in x squared. Beyond 3.92, erf rounds to 1.
+HWY_INLINE Vector erf(Vector x) {
+  const Vector square = hn::Mul(x, x);
+  const Vector above =
+      polynomial(square, {2.05017172e-6F, 2.84883525e-4F, 3.76547266e-3F, 0.0527482961F, 0.19040257F, 1.12837915F});
+  const Vector below =
+      polynomial(square, {3.80926278e-5F, 1.16250793e-3F, 0.0149689261F, 0.114107581F, 0.502072625F, 1});
+  const Vector size = hn::Min(hn::Div(hn::Mul(hn::Abs(x), above), below), all(1));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::CopySign(hn::IfThenElse(hn::Gt(square, all(15.36F)), all(1), size), x));
+}
+
+HWY_INLINE Vector tanh(Vector x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(tag, limited(x, -10, 10))); }
+
+HWY_INLINE Vector expm1(Vector x) {
+  return checked(hn::Expm1(tag, x), within(x, -80, 80), x, x, [](double a, double) { return std::expm1(a); });
+}
+
+HWY_INLINE Vector log(Vector x) {
+  return checked(hn::Log(tag, x), within(x, FLT_MIN, FLT_MAX), x, x, [](double a, double) { return std::log(a); });
+}
+
+HWY_INLINE Vector log1p(Vector x) {
+  return checked(hn::Log1p(tag, x), within(x, -0.999F, 1e30F), x, x, [](double a, double) { return std::log1p(a); });
+}
+
+HWY_INLINE Vector sin(Vector x) {
+  return checked(hn::Sin(tag, x), within(x, -3e4, 3e4), x, x, [](double a, double) { return std::sin(a); });
+}
+
+HWY_INLINE Vector cos(Vector x) {
+  return checked(hn::Cos(tag, x), within(x, -3e4, 3e4), x, x, [](double a, double) { return std::cos(a); });
+}
+
+HWY_INLINE Vector pow(Vector x, Vector y) {
+  const Vector exponent = hn::Mul(y, hn::Log(tag, x));
+  // The error grows with the exponent, and whole powers should be exact where they can be.
+  const auto holds = hn::And(hn::And(within(x, FLT_MIN, FLT_MAX), within(exponent, -16, 16)),
+                             hn::Or(hn::Ne(y, hn::Round(y)), hn::Ne(x, hn::Round(x))));
+  return checked(exp(exponent), holds, x, y, [](double a, double b) { return std::pow(a, b); });
+}
+
+HWY_INLINE Vector atan2(Vector y, Vector x) {
+  const auto holds = hn::And(within(hn::Abs(y), 1e-15F, 1e15F), within(hn::Abs(x), 1e-15F, 1e15F));
+  return checked(hn::Atan2(tag, y, x), holds, y, x, [](double a, double b) { return std::atan2(a, b); });
+}
+
+}  // namespace volute::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

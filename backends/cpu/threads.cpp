@@ -1,0 +1,85 @@
+#include "threads.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <fstream>
+#include <memory>
+#include <new>
+#include <vector>
+
+namespace volute::cpu {
+namespace {
+
+// OpenMP knows of affinity and OMP_NUM_THREADS, but not of a container's quota.
+int available_threads() {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  const int64_t threads = omp_get_max_threads();
+  return static_cast<int>(quota > 0 && period > 0 ? std::min(threads, divide_up(quota, period)) : threads);
+}
+
+constexpr std::align_val_t alignment{64};
+
+struct Block {
+  struct Free {
+    void operator()(void* memory) const { ::operator delete(memory, alignment); }
+  };
+
+  std::unique_ptr<void, Free> memory;
+  int64_t bytes = 0;
+  bool used = false;
+};
+
+thread_local std::vector<Block> blocks;
+
+}  // namespace
+
+int thread_limit(const vl_task& task) {
+  static const int available = available_threads();
+  return task.threads > 0 ? task.threads : available;
+}
+
+Team::Team(const vl_task& task, double cycles) : threads_(thread_limit(task)) {
+  constexpr double least_cycles = 12000;
+  size_ = static_cast<int>(std::clamp<double>(cycles / least_cycles, 1, threads_));
+}
+
+void Team::fork(const std::function<void(int)>& member) const {
+  std::exception_ptr failure;
+  // Always all threads: the pool would otherwise end the spare ones, and start them again later.
+#pragma omp parallel num_threads(threads_)
+  for (int part = omp_get_thread_num(); part < size_; part += omp_get_num_threads()) {
+    try {
+      member(part);
+    } catch (...) {
+#pragma omp critical(volute_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+Scratch::Scratch(int64_t bytes) {
+  std::vector<Block>& stack = blocks;
+  depth_ = std::ranges::find(stack, false, &Block::used) - stack.begin();
+  Block& block = depth_ < stack.size() ? stack[depth_] : stack.emplace_back();
+  if (block.bytes < bytes) {
+    block = {};
+    block.memory.reset(::operator new(bytes, alignment));
+    block.bytes = bytes;
+    std::memset(block.memory.get(), 0, bytes);
+  }
+  block.used = true;
+  memory_ = block.memory.get();
+}
+
+Scratch::~Scratch() { blocks[depth_].used = false; }
+
+}  // namespace volute::cpu
