@@ -26,7 +26,5 @@ KernelPointer winograd_kernel(const vl_task& task);
 bool suits_winograd(const vl_conv& conv);
 
 KernelPointer onednn_kernel(const vl_task& task);
-/// Whether the processor multiplies this dtype faster than f32, which only oneDNN's kernels make use of.
-bool has_native_products(vl_dtype dtype);
 
 }  // namespace volute::cpu

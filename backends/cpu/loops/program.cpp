@@ -65,12 +65,14 @@ class Cutter {
     const vl_instruction& instruction = op_.program.instructions[index];
     std::vector<Program::Reduction>& reductions = program_.passes[stages_[index].pass - 1].reductions;
     const int operand = instruction.operands[0];
-    Program::Reduction reduction{instruction.opcode, working_dtype(code_[operand].dtype), operand, 0, carry(code_[index]), nullptr};
+    Program::Reduction reduction{
+        instruction.opcode, working_dtype(code_[operand].dtype), operand, 0, carry(code_[index]), nullptr};
     const auto shared = std::ranges::find_if(reductions, [&](const Program::Reduction& other) {
       return reduction.opcode == VL_MEAN && other.opcode == VL_VARIANCE && other.operand == operand;
     });
     reduction.tally = shared != reductions.end() ? shared->tally : program_.tally_count++;
-    if (shared == reductions.end()) reduction.accumulate = accumulator_for(reduction.opcode, reduction.working, direction_);
+    if (shared == reductions.end())
+      reduction.accumulate = accumulator_for(reduction.opcode, reduction.working, direction_);
     reductions.push_back(reduction);
   }
 
@@ -88,7 +90,8 @@ class Cutter {
     std::vector<Output> carried;
     for (int i = op_.program.length - 1; i >= 0; --i) {
       if (!needed[i]) continue;
-      if (!stages_[i].per_element && stages_[i].pass > 0 && code[i].opcode != VL_LOAD) carried.push_back({i, carry(code[i])});
+      if (!stages_[i].per_element && stages_[i].pass > 0 && code[i].opcode != VL_LOAD)
+        carried.push_back({i, carry(code[i])});
       for (const int operand : backend::operands(code[i])) needed[operand] = true;
     }
     pass.rows = Routine(code_, ports_, carried);
@@ -125,7 +128,8 @@ void Program::bind(Views& views, const vl_launch& launch, int row_axis, int colu
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const vl_tensor& tensor = tensors[i];
     void* base = tensor.slot == VL_NO_SLOT ? nullptr : backend::address(launch.bindings[tensor.slot]);
-    views[i] = {base, 0, row_axis < 0 ? 0 : tensor.strides[row_axis], column_axis < 0 ? 0 : tensor.strides[column_axis]};
+    views[i] = {base, 0, row_axis < 0 ? 0 : tensor.strides[row_axis],
+                column_axis < 0 ? 0 : tensor.strides[column_axis]};
   }
 }
 
@@ -141,6 +145,22 @@ double Program::cycles() const {
   return total;
 }
 
+bool fits_ports(const vl_op& op) {
+  // At worst each reduction takes a port, and each later pass carries every value of the row.
+  const int later_passes = backend::pass_count(op) - 1;
+  const std::vector<backend::Stage> stages = backend::stages(op);
+  std::vector<bool> meets_elements(stages.size());
+  int ports = op.input_count + op.output_count;
+  for (int i = op.program.length - 1; i >= 0; --i) {
+    const vl_instruction& instruction = op.program.instructions[i];
+    const bool reduces = backend::is_reduction(instruction.opcode);
+    for (const int operand : backend::operands(instruction))
+      meets_elements[operand] = meets_elements[operand] || reduces || stages[i].per_element;
+    ports += reduces ? 1 : meets_elements[i] && !stages[i].per_element && stages[i].pass > 0 ? later_passes : 0;
+  }
+  return ports + op.output_count < static_cast<int>(most_ports);
+}
+
 Tallies::Tallies(const Program& program, int64_t rows, int parts)
     : rows_(round_up(rows, 8)),
       parts_(parts),
@@ -151,7 +171,8 @@ Tallies::Tallies(const Program& program, int64_t rows, int parts)
 
 Totals Tallies::totals(int part, int tally) const {
   const int64_t start = part * part_size_ + rows_ * (1 + 3 * tally);
-  return {memory_.as<vl_scalar>() + start, memory_.as<double>() + start + rows_, memory_.as<double>() + start + 2 * rows_};
+  return {memory_.as<vl_scalar>() + start, memory_.as<double>() + start + rows_,
+          memory_.as<double>() + start + 2 * rows_};
 }
 
 void Tallies::add(const Program::Pass& pass, const Machine& machine, int part, int64_t row, Extent extent,
@@ -178,7 +199,8 @@ T Tallies::merged(const Program::Reduction& reduction, int64_t row) const {
     const T value = value_of<T>(*own.value);
     if (shifted) {  // The mean so far is in result, and the squared deviations from it in second.
       const double mean = *own.shift + value / added;
-      second += *own.second - value * (value / added) + (mean - result) * (mean - result) * (count * added / (count + added));
+      second +=
+          *own.second - value * (value / added) + (mean - result) * (mean - result) * (count * added / (count + added));
       result = static_cast<T>(count == 0 ? mean : (result * count + mean * added) / (count + added));
     } else if (opcode == VL_SUM || opcode == VL_MEAN) {
       result = static_cast<T>(static_cast<Wrapping>(result) + static_cast<Wrapping>(value));
@@ -199,7 +221,8 @@ void Tallies::finish(const Program::Pass& pass, Range rows, const Views& views) 
   for (const Program::Reduction& reduction : pass.reductions) {
     const auto write = [&]<class Result, class Total>() {
       auto* results = static_cast<Result*>(views[reduction.port].base);
-      for (int64_t i = 0; i < rows.size(); ++i) results[i] = static_cast<Result>(merged<Total>(reduction, rows.begin + i));
+      for (int64_t i = 0; i < rows.size(); ++i)
+        results[i] = static_cast<Result>(merged<Total>(reduction, rows.begin + i));
     };
     if (reduction.working == VL_I64) {
       write.operator()<int64_t, int64_t>();

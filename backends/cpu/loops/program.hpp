@@ -48,6 +48,9 @@ class Program {
   int first_scalar = 0;
 };
 
+/// Whether a reduce can be cut without running out of ports.
+bool fits_ports(const vl_op& op);
+
 /// The totals of a program's reductions over some rows, apart for each of `parts` shares of the elements.
 class Tallies {
  public:

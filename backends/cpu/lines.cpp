@@ -1,0 +1,218 @@
+// The ops that work along one axis: gather, scatter-add, cumulative sum and sort.
+#include <hwy/base.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "kernels.hpp"
+#include "simd/tiles.hpp"
+#include "threads.hpp"
+
+namespace volute::cpu {
+namespace {
+
+// Lines that lie side by side. Rows go along the op's axis, and columns along the innermost one.
+struct Sheet {
+  View x;
+  View index;
+  View y;
+  int64_t x_length;
+  int64_t y_length;
+  int64_t columns;
+  bool descending;
+
+  [[nodiscard]] int64_t place(int64_t row, int64_t column, int64_t length) const {
+    return std::clamp<int64_t>(index.start<int64_t>()[row * index.row + column * index.column], 0, length - 1);
+  }
+};
+
+template <class T>
+T& at(const View& view, int64_t row, int64_t column) {
+  return view.start<T>()[row * view.row + column * view.column];
+}
+
+template <class T>
+void gather(const Sheet sheet) {
+  const bool whole_rows = sheet.index.column == 0 && sheet.x.column == 1 && sheet.y.column == 1 && sheet.columns > 2;
+  if (sheet.columns == 1) {
+    for (int64_t r = 0; r < sheet.y_length; ++r)
+      at<T>(sheet.y, r, 0) = at<T>(sheet.x, sheet.place(r, 0, sheet.x_length), 0);
+    return;
+  }
+  for (int64_t r = 0; r < sheet.y_length; ++r) {
+    if (whole_rows) {
+      std::memcpy(&at<T>(sheet.y, r, 0), &at<T>(sheet.x, sheet.place(r, 0, sheet.x_length), 0),
+                  sheet.columns * sizeof(T));
+      continue;
+    }
+    for (int64_t c = 0; c < sheet.columns; ++c)
+      at<T>(sheet.y, r, c) = at<T>(sheet.x, sheet.place(r, c, sheet.x_length), c);
+  }
+}
+
+// The rest work on dense copies in the working dtype, so that 16-bit sums are not rounded at each step.
+template <class T>
+void scatter_add(const Sheet sheet, const T* x, T* y) {
+  const int64_t columns = sheet.columns;
+  for (int64_t r = 0; r < sheet.x_length; ++r, x += columns) {
+    if (sheet.index.column == 0) {
+      T* row = y + sheet.place(r, 0, sheet.y_length) * columns;
+#pragma omp simd
+      for (int64_t c = 0; c < columns; ++c) row[c] += x[c];
+    } else {
+      for (int64_t c = 0; c < columns; ++c) y[sheet.place(r, c, sheet.y_length) * columns + c] += x[c];
+    }
+  }
+}
+
+template <class T>
+void cumsum(const Sheet& sheet, T* values) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, T, double>;
+  if (sheet.columns == 1) {
+    Sum sum = 0;
+    for (int64_t r = 0; r < sheet.x_length; ++r) values[r] = static_cast<T>(sum += values[r]);
+    return;
+  }
+  std::vector<Sum> sums(sheet.columns);
+  for (int64_t r = 0; r < sheet.x_length; ++r, values += sheet.columns) {
+#pragma omp simd
+    for (std::size_t c = 0; c < sums.size(); ++c) values[c] = static_cast<T>(sums[c] += values[c]);
+  }
+}
+
+// A number whose unsigned order is the values' own, with NaN greatest.
+template <class T>
+std::uint64_t sort_key(T value) {
+  constexpr std::uint64_t top = std::uint64_t{1} << 63;
+  if constexpr (std::is_integral_v<T>) {
+    return value ^ top;
+  } else {
+    const auto bits = hwy::BitCastScalar<std::uint64_t>(value + 0.0);  // -0 becomes 0.
+    return std::isnan(value) ? ~std::uint64_t{0} : (bits & top) != 0 ? ~bits : bits | top;
+  }
+}
+
+template <class T>
+void argsort(const Sheet& sheet, const T* values) {
+  const Scratch memory(sheet.x_length * int64_t{sizeof(hwy::uint128_t)});
+  auto* const pairs = memory.as<hwy::uint128_t>();
+  for (int64_t c = 0; c < sheet.columns; ++c) {
+    for (int64_t r = 0; r < sheet.x_length; ++r) {
+      const std::uint64_t key = sort_key(values[r * sheet.columns + c]);
+      pairs[r] = {.lo = static_cast<std::uint64_t>(r), .hi = sheet.descending ? ~key : key};
+    }
+    if (sheet.y_length * 8 < sheet.x_length) {
+      std::partial_sort(pairs, pairs + sheet.y_length, pairs + sheet.x_length);
+    } else {
+      std::sort(pairs, pairs + sheet.x_length);
+    }
+    for (int64_t r = 0; r < sheet.y_length; ++r) at<int64_t>(sheet.y, r, c) = static_cast<int64_t>(pairs[r].lo);
+  }
+}
+
+class LineKernel : public backend::Kernel {
+ public:
+  LineKernel(const vl_task& task, const vl_op& op)
+      : kind_(op.kind),
+        axis_(op.axis),
+        descending_(op.descending != 0),
+        tensors_{op.inputs[0], op.inputs[op.input_count - 1], op.outputs[0]},
+        mover_(mover_for(op.inputs[0].dtype)),
+        team_(task, static_cast<double>(backend::element_count(op.inputs[op.input_count - 1])) *
+                        (kind_ == VL_ARGSORT ? 20 : 1)) {
+    const vl_tensor& y = tensors_[2];
+    column_axis_ = axis_ == y.rank - 1 ? -1 : y.rank - 1;
+    const int64_t columns = column_axis_ < 0 ? 1 : y.shape[column_axis_];
+    const int64_t sheets = backend::element_count(y) / y.shape[axis_] / columns;
+    // Gathered rows are independent. Elsewhere a job has whole lines, and copies them.
+    const int64_t longest = std::max(tensors_[0].shape[axis_], y.shape[axis_]);
+    const int64_t most = std::min(std::max<int64_t>(65536 / longest, 16), divide_up(columns * sheets, team_.size()));
+    width_ = kind_ == VL_GATHER ? columns : even_piece(columns, most);
+    pieces_ =
+        kind_ == VL_GATHER ? std::min(divide_up(4 * team_.size(), sheets), y.shape[axis_]) : divide_up(columns, width_);
+    jobs_ = sheets * pieces_;
+  }
+
+  void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
+    team_.split(jobs_, [&](int /*part*/, Range jobs) {
+      for (int64_t job = jobs.begin; job < jobs.end; ++job) run_sheet(sheet_of(launch, job));
+    });
+  }
+
+ private:
+  [[nodiscard]] Sheet sheet_of(const vl_launch& launch, int64_t job) const {
+    const vl_tensor& y = tensors_[2];
+    const bool by_rows = kind_ == VL_GATHER;
+    const Range rows = by_rows ? share(job % pieces_, pieces_, y.shape[axis_]) : Range{0, y.shape[axis_]};
+    const Range columns = piece(by_rows ? 0 : job % pieces_, width_, column_axis_ < 0 ? 1 : y.shape[column_axis_]);
+    const auto view = [&](const vl_tensor& tensor, int64_t first_row) {
+      View result{backend::address(launch.bindings[tensor.slot]), 0, tensor.strides[axis_],
+                  column_axis_ < 0 ? 0 : tensor.strides[column_axis_]};
+      result.offset = first_row * result.row + columns.begin * result.column;
+      for (int64_t axis = y.rank - 2, rest = job / pieces_; axis >= 0; --axis) {
+        if (axis == axis_) continue;
+        result.offset += rest % y.shape[axis] * tensor.strides[axis];
+        rest /= y.shape[axis];
+      }
+      return result;
+    };
+    return {view(tensors_[0], 0), view(tensors_[1], rows.begin),
+            view(y, rows.begin),  tensors_[0].shape[axis_],
+            rows.size(),          columns.size(),
+            descending_};
+  }
+
+  void run_sheet(const Sheet& sheet) const {
+    const vl_dtype dtype = tensors_[0].dtype;
+    if (kind_ == VL_GATHER) {
+      const std::size_t bytes = backend::size_of(dtype);
+      return (bytes == 8   ? gather<int64_t>
+              : bytes == 4 ? gather<std::int32_t>
+              : bytes == 2 ? gather<std::int16_t>
+                           : gather<std::int8_t>)(sheet);
+    }
+    if (working_dtype(dtype) == VL_F32) return run_copied<float>(sheet);
+    dtype == VL_F64 ? run_copied<double>(sheet) : run_copied<std::uint64_t>(sheet);
+  }
+
+  template <class T>
+  void run_copied(const Sheet& sheet) const {
+    // A single line is copied as a row.
+    const auto flat = [&](View view) { return sheet.columns > 1 ? view : View{view.base, view.offset, 0, view.row}; };
+    const auto extent = [&](int64_t length) {
+      return sheet.columns > 1 ? Extent{length, sheet.columns} : Extent{1, length};
+    };
+    const Scratch x(sheet.x_length * sheet.columns * int64_t{sizeof(T)});
+    mover_.load(flat(sheet.x), extent(sheet.x_length), x.as<T>(), sheet.columns);
+    if (kind_ == VL_ARGSORT) return argsort(sheet, x.as<T>());
+    if (kind_ == VL_CUMSUM) {
+      cumsum(sheet, x.as<T>());
+      return mover_.store(x.as<T>(), sheet.columns, extent(sheet.y_length), flat(sheet.y));
+    }
+    const Scratch y(sheet.y_length * sheet.columns * int64_t{sizeof(T)});
+    mover_.load(flat(sheet.y), extent(sheet.y_length), y.as<T>(), sheet.columns);
+    scatter_add(sheet, x.as<T>(), y.as<T>());
+    if (tensors_[0].dtype == VL_BOOL)
+      std::transform(y.as<T>(), y.as<T>() + sheet.y_length * sheet.columns, y.as<T>(), [](T sum) { return sum != 0; });
+    mover_.store(y.as<T>(), sheet.columns, extent(sheet.y_length), flat(sheet.y));
+  }
+
+  vl_op_kind kind_;
+  int axis_;
+  int column_axis_;
+  bool descending_;
+  std::array<vl_tensor, 3> tensors_;  // x, the index if there is one, and y.
+  Mover mover_;
+  Team team_;
+  int64_t width_;
+  int64_t pieces_;  // Of a sheet.
+  int64_t jobs_;
+};
+
+}  // namespace
+
+KernelPointer line_kernel(const vl_task& task) { return std::make_unique<LineKernel>(task, task.ops[0]); }
+
+}  // namespace volute::cpu
