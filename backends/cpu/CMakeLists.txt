@@ -1,5 +1,7 @@
 find_package(dnnl 3 QUIET)
 find_package(hwy 1.2 QUIET)
+# Prefer the OpenMP library that came with oneDNN: a process loads only one.
+find_library(OpenMP_gomp_LIBRARY gomp NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
 find_package(OpenMP QUIET COMPONENTS CXX)
 if(NOT dnnl_FOUND OR NOT hwy_FOUND OR NOT OpenMP_CXX_FOUND)
   message(STATUS "Volute: leaving out the cpu backend, which needs oneDNN 3, Highway 1.2 and OpenMP")

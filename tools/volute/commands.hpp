@@ -7,6 +7,7 @@ namespace volute::cli {
 
 void add_train(CLI::App& app);
 void add_predict(CLI::App& app);
+void add_bench(CLI::App& app);
 void add_check_backend(CLI::App& app);
 
 }  // namespace volute::cli

@@ -31,6 +31,7 @@ int run(int argc, char** argv) {
       ->callback(list_devices);
   add_train(app);
   add_predict(app);
+  add_bench(app);
   add_check_backend(app);
   CLI11_PARSE(app, argc, argv);
   return 0;

@@ -1,5 +1,7 @@
 // Depthwise and narrow groups. A job copies a box of the source, with its padding, into cache. The filter is then a
 // list of offsets, whatever its size, stride, dilation and number of dimensions.
+#include <utility>
+
 #include "products/sweep.hpp"
 #include "products/terms.hpp"
 

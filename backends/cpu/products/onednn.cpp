@@ -2,6 +2,7 @@
 #include <omp.h>
 
 #include <oneapi/dnnl/dnnl.hpp>
+#include <utility>
 
 #include "kernels.hpp"
 #include "products/operands.hpp"
