@@ -136,9 +136,8 @@ def main() -> None:
 
     args = parser.parse_args()
     timing.prepare(args.device)
-    print(
-        f"# PyTorch {torch.__version__}, {torch.cuda.get_device_name() if args.device == 'cuda' else 'CPU'}, {torch.get_num_threads()} threads"
-    )
+    hardware = torch.cuda.get_device_name() if args.device == "cuda" else "CPU"
+    print(f"# PyTorch {torch.__version__}, {hardware}, {torch.get_num_threads()} threads")
     args.run(args)
 
 
