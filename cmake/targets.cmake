@@ -56,7 +56,14 @@ function(volute_add_test name)
   target_link_libraries(test-${name} PRIVATE volute Catch2::Catch2WithMain)
   # Tests spend their time in the library, so they are built for a quick compile.
   target_compile_options(test-${name} PRIVATE -O0)
-  add_test(NAME ${name} COMMAND test-${name})
-  set_tests_properties(${name} PROPERTIES LABELS ${name} SKIP_RETURN_CODE 4
-                                          ENVIRONMENT VOLUTE_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+  volute_register_test(${name} ${name} COMMAND test-${name})
+endfunction()
+
+# Adds a CTest entry: volute_register_test(NAME LABEL COMMAND ... [ENVIRONMENT VARIABLE=VALUE ...]).
+# Exit code 4, which Catch2 gives if all of its cases skip, shows it as skipped.
+function(volute_register_test name label)
+  cmake_parse_arguments(PARSE_ARGV 2 test "" "" "COMMAND;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${test_COMMAND})
+  list(PREPEND test_ENVIRONMENT VOLUTE_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+  set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 4 ENVIRONMENT "${test_ENVIRONMENT}")
 endfunction()
