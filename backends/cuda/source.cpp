@@ -45,7 +45,8 @@ std::string run_nvrtc(const std::string& text, int architecture) {
 
   const std::string target = fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : "");
   const std::array options{target.c_str(), "--std=c++20",        "--device-as-default-execution-space",
-                           "--minimal",    "--disable-warnings", "--no-source-include"};
+                           "--minimal",    "--disable-warnings", "--no-source-include",
+                           "--no-cache"};
   std::size_t size = 0;
   if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
     check(nvrtcGetProgramLogSize(program, &size));

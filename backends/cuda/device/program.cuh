@@ -30,10 +30,11 @@ struct Indices {
   DEVICE i64 operator[](int lane) const { return first + lane * step; }
 };
 
+constexpr f64 infinity = __builtin_bit_cast(f64, 0x7FF0ULL << 48);
 template <class T>
-constexpr T largest = is_same<T, i64> ? T(~0ULL >> 1) : T(__builtin_huge_val());
+constexpr T largest = is_same<T, i64> ? T(~0ULL >> 1) : T(infinity);
 template <class T>
-constexpr T least = is_same<T, i64> ? T(i64(1ULL << 63)) : T(-__builtin_huge_val());
+constexpr T least = is_same<T, i64> ? T(i64(1ULL << 63)) : T(-infinity);
 
 // A thread add()s elements to a reduction, turns it into a partial result with settled(), and may then merge() those.
 
