@@ -1,0 +1,214 @@
+// A device that is not the host, so that uploads, batches, chains and replay are tested where there is no GPU.
+#include <volute/backend/plugin.hpp>
+#include <volute/backend/task.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "harness.hpp"
+#include "support/plugin_table.hpp"
+
+namespace {
+
+namespace backend = volute::backend;
+
+const vl_backend* inner = nullptr;
+std::atomic<std::size_t> capacity = SIZE_MAX;
+
+void check(vl_status status) {
+  if (status == VL_UNSUPPORTED) throw backend::Unsupported(inner->last_error());
+  if (status != VL_OK) throw std::runtime_error(inner->last_error());
+}
+
+struct Event : backend::Event {
+  void wait() override {}
+  double seconds_since(backend::Event& start) override {
+    return std::chrono::duration<double>(time - static_cast<Event&>(start).time).count();
+  }
+
+  std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();
+};
+
+struct Stream : backend::Stream {
+  std::unique_ptr<backend::Event> record() override { return std::make_unique<Event>(); }
+  void wait(backend::Event& /*event*/) override {}
+  void upload(vl_binding to, const void* from, std::size_t bytes) override {
+    std::memcpy(backend::address(to), from, bytes);
+  }
+  void download(void* to, vl_binding from, std::size_t bytes) override {
+    std::memcpy(to, backend::address(from), bytes);
+  }
+};
+
+// A task as single ops in the order that they run. What a chain passes on gets a slot after the last.
+struct Parts {
+  explicit Parts(const vl_task& task) : plain(task) {
+    plain.op_count = 1;
+    plain.before[0] = plain.before[1] = plain.after = nullptr;
+    for (const vl_op* loop : task.before) add(loop);
+    main = ops.size();
+    for (int i = 0; i < task.op_count; ++i) add(&task.ops[i]);
+    add(task.after);
+    std::size_t loop = 0;
+    for (int i = 0; i < 2; ++i) {
+      if (task.before[i] != nullptr) pass_on(tensors[2 * loop++ + 1][0], tensors[2 * main][i]);
+    }
+    if (task.after != nullptr) pass_on(tensors[2 * main + 1][0], tensors[2 * main + 2][0]);
+  }
+
+  void add(const vl_op* op) {
+    if (op == nullptr) return;
+    vl_op& copy = ops.emplace_back(*op);
+    copy.inputs = tensors.emplace_back(op->inputs, op->inputs + op->input_count).data();
+    copy.outputs = tensors.emplace_back(op->outputs, op->outputs + op->output_count).data();
+    for (const auto list : {backend::inputs(copy), backend::outputs(copy)}) {
+      for (const vl_tensor& tensor : list) slots = std::max(slots, tensor.slot + 1);
+    }
+  }
+
+  void pass_on(vl_tensor& from, vl_tensor& to) {
+    if (from.slot == VL_NO_SLOT) {
+      from.slot = slots + static_cast<int>(passed_bytes.size());
+      passed_bytes.push_back(backend::element_count(from) * backend::size_of(from.dtype));
+    }
+    to.slot = from.slot;
+  }
+
+  [[nodiscard]] vl_task task(std::size_t part) const {
+    vl_task result = plain;
+    result.ops = &ops[part];
+    return result;
+  }
+
+  vl_task plain;
+  std::vector<vl_op> ops;
+  std::deque<std::vector<vl_tensor>> tensors;  // Each op's inputs, and then its outputs.
+  std::size_t main = 0;
+  int slots = 0;
+  std::vector<std::size_t> passed_bytes;
+};
+
+// The workspace holds what is passed on, and after that the room that the parts share.
+struct Kernel : backend::Kernel {
+  void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
+    std::vector<vl_binding> bindings(launch.bindings, launch.bindings + slots);
+    vl_launch own = launch;
+    for (const std::size_t bytes : passed_bytes) {
+      bindings.push_back(own.workspace);
+      own.workspace.offset += bytes;
+    }
+    own.bindings = bindings.data();
+    own.binding_count = static_cast<int>(bindings.size());
+    for (const auto& part : parts) {
+      own.kernel = part.get();
+      check(inner->run(nullptr, &own));
+    }
+  }
+
+  std::vector<std::shared_ptr<vl_kernel>> parts;
+  int slots = 0;
+  std::vector<std::size_t> passed_bytes;
+};
+
+struct Sequence : backend::Sequence {
+  void run(backend::Stream& stream, std::span<const vl_launch> launches) override {
+    if (!std::ranges::equal(kernels, launches, {}, {}, &vl_launch::kernel)) {
+      throw std::logic_error("a replay lists other kernels than its capture");
+    }
+    for (const vl_launch& launch : launches) backend::kernel_of(launch).run(&stream, launch);
+  }
+
+  std::vector<vl_kernel*> kernels;
+};
+
+class Device : public backend::Device {
+ public:
+  static int start(const vl_host& /*host*/) { return 1; }
+
+  explicit Device(int index) {
+    check(inner->open(index, &handle_, &info));
+    info.is_host = info.dlpack_type = info.priority = 0;
+    info.slow_prepare = 1;
+  }
+
+  // It takes every batch and chain, so that the core's side of them is tested in full.
+  std::vector<std::string> algorithms(const vl_task& task) override {
+    const Parts parts(task);
+    for (std::size_t i = 0; i < parts.ops.size(); ++i) {
+      if (inner_algorithms(parts.task(i)).empty()) return {};
+    }
+    return inner_algorithms(parts.task(parts.main));
+  }
+
+  std::unique_ptr<backend::Kernel> prepare(const vl_task& task, std::string_view algorithm) override {
+    const Parts parts(task);
+    auto kernel = std::make_unique<Kernel>();
+    std::size_t room = 0;
+    for (std::size_t i = 0; i < parts.ops.size(); ++i) {
+      const vl_task part = parts.task(i);
+      const std::string name = i == parts.main ? std::string(algorithm) : inner_algorithms(part)[0];
+      vl_kernel* handle = nullptr;
+      vl_kernel_info needs{};
+      check(inner->prepare(handle_, &part, name.c_str(), &handle, &needs));
+      kernel->parts.emplace_back(handle, inner->destroy_kernel);
+      if (i == parts.main) kernel->info = needs;
+      room = std::max(room, needs.workspace_bytes);
+    }
+    kernel->slots = parts.slots;
+    for (const std::size_t bytes : parts.passed_bytes) room += kernel->passed_bytes.emplace_back((bytes | 255) + 1);
+    kernel->info.workspace_bytes = room;
+    return kernel;
+  }
+
+  void* allocate(std::size_t bytes) override {
+    const std::scoped_lock lock(mutex_);
+    if (allocated_ + bytes > capacity) throw std::bad_alloc();
+    // All ones is a NaN, which shows any read of memory that was never written.
+    void* buffer = std::memset(::operator new(bytes, alignment), 0xff, bytes);
+    allocated_ += sizes_[buffer] = bytes;
+    return buffer;
+  }
+
+  void release(void* buffer) noexcept override {
+    const std::scoped_lock lock(mutex_);
+    allocated_ -= sizes_.extract(buffer).mapped();
+    ::operator delete(buffer, alignment);
+  }
+
+  std::unique_ptr<backend::Stream> create_stream(void* /*native*/) override { return std::make_unique<Stream>(); }
+
+  std::unique_ptr<backend::Sequence> create_sequence(backend::Stream& /*stream*/,
+                                                     std::span<const vl_launch> launches) override {
+    auto sequence = std::make_unique<Sequence>();
+    for (const vl_launch& launch : launches) sequence->kernels.push_back(launch.kernel);
+    return sequence;
+  }
+
+ private:
+  static constexpr std::align_val_t alignment{256};
+
+  [[nodiscard]] std::vector<std::string> inner_algorithms(const vl_task& task) const {
+    std::array<vl_algorithm, 32> found{};
+    std::vector<std::string> names(inner->algorithms(handle_, &task, found.data(), found.size()));
+    for (std::size_t i = 0; i < names.size(); ++i) names[i] = found[i].name;
+    return names;
+  }
+
+  vl_device* handle_ = nullptr;
+  std::mutex mutex_;
+  std::map<void*, std::size_t> sizes_;
+  std::size_t allocated_ = 0;
+};
+
+}  // namespace
+
+void register_simulated_backend() {
+  inner = &plugin_table(vl::Device());
+  vl::register_backend(*backend::table<Device>("simulated"));
+}
+
+void set_simulated_capacity(std::size_t bytes) { capacity = bytes; }
