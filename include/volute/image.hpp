@@ -16,8 +16,8 @@ struct ImageOptions {
   Framing framing = {};
 };
 
-/// Reads a picture as u8 [C, H, W], turned upright as its EXIF data says. Of a JPEG it decodes only the part and the
-/// resolution that the framing needs. Errors name the file.
+/// Reads a picture as u8 [C, H, W], turned upright as its EXIF data says. Of a JPEG it decodes only the part that
+/// the framing needs, and of a random part only the resolution. Errors name the file.
 VOLUTE_API Tensor load_image(const std::string& path, const ImageOptions& options = {}, Random random = {});
 
 /// Picture files and their classes.

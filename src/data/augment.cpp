@@ -75,6 +75,7 @@ Window choose_window(const Framing& framing, std::int64_t height, std::int64_t w
     stretch->start += random.integer(-framing.shift, framing.shift + 1) * stretch->length / stretch->count;
   }
   window->columns.reversed = random.chance(framing.flip);
+  window->exact = framing.min_area == 1;
   return *window;
 }
 

@@ -23,6 +23,7 @@ struct Window {
   Stretch rows;
   Stretch columns;
   bool transposed = false;  ///< The source's rows become the result's columns.
+  bool exact = false;       ///< Gives Pillow's bytes, which takes longer: it rounds between the two axes.
 };
 
 /// Rows of interleaved channels.

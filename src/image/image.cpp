@@ -39,7 +39,7 @@ Window stored_window(const Framing& framing, std::int64_t height, std::int64_t w
   const std::uint64_t orientation = orientation_of(exif);
   const bool transposed = orientation >= 5;
   Window window = choose_window(framing, transposed ? width : height, transposed ? height : width, random);
-  if (transposed) window = {window.columns, window.rows, true};
+  if (transposed) window = {window.columns, window.rows, true, window.exact};
   if (orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7) mirror(window.rows, height);
   if (orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8) mirror(window.columns, width);
   return window;

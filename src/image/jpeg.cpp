@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "image/codecs.hpp"
 
@@ -16,6 +17,7 @@ namespace volute::data {
 namespace {
 
 constexpr int exif_marker = JPEG_APP0 + 1;
+constexpr std::string_view end_marker = "\xff\xd9";
 constexpr int max_scans = 500;  // Each goes over the whole picture, and real files have about ten.
 
 [[noreturn]] void throw_error(j_common_ptr codec) {
@@ -58,17 +60,20 @@ struct Decoder : jpeg_decompress_struct {
     return {};
   }
 
+  void read_row(JSAMPROW row) {
+    if (jpeg_read_scanlines(this, &row, 1) != 1) throw Error("its rows end early");
+  }
+
   jpeg_error_mgr errors{};
   jpeg_progress_mgr monitor{};
 };
 
-/// By how much the decoder may shrink the picture. Shrinking blurs a little, so a fixed framing, as for evaluation,
-/// keeps twice the result's resolution.
-unsigned reduction_for(const Window& window, const Framing& framing) {
+/// By how much the decoder may shrink the picture. That blurs a little, enough to reorder a model's close guesses.
+unsigned reduction_for(const Window& window) {
+  if (window.exact) return 1;
   const double spare = std::min(window.rows.length / window.rows.count, window.columns.length / window.columns.count);
-  const double allowed = framing.min_area < 1 ? spare : spare / 2;
   unsigned reduction = 1;
-  while (reduction < 8 && 2 * reduction <= allowed) reduction *= 2;
+  while (reduction < 8 && 2 * reduction <= spare) reduction *= 2;
   return reduction;
 }
 
@@ -100,7 +105,7 @@ Tensor decode_jpeg(std::string_view bytes, const ImageOptions& options, Random& 
   jpeg_read_header(&jpeg, TRUE);
   Window window = stored_window(options.framing, jpeg.image_height, jpeg.image_width, jpeg.exif(), random);
   const bool inks = jpeg.num_components == 4;
-  const unsigned reduction = reduction_for(window, options.framing);
+  const unsigned reduction = reduction_for(window);
   jpeg.out_color_space = inks ? JCS_CMYK : (options.channels == 1 ? JCS_GRAYSCALE : JCS_RGB);
   jpeg.scale_num = 1;
   jpeg.scale_denom = reduction;
@@ -115,9 +120,11 @@ Tensor decode_jpeg(std::string_view bytes, const ImageOptions& options, Random& 
 
   const std::int64_t row_bytes = std::int64_t{width} * jpeg.output_components;
   const auto pixels = std::make_unique_for_overwrite<std::uint8_t[]>(height * row_bytes);
-  for (JDIMENSION y = 0; y < height; ++y) {
-    JSAMPROW row = &pixels[y * row_bytes];
-    if (jpeg_read_scanlines(&jpeg, &row, 1) != 1) throw Error("its rows end early");
+  for (JDIMENSION y = 0; y < height; ++y) jpeg.read_row(&pixels[y * row_bytes]);
+  // A file that was cut short must fail at once, and not in some later epoch whose crop reaches the cut.
+  if (!bytes.ends_with(end_marker) && jpeg.output_scanline < jpeg.output_height) {
+    jpeg_skip_scanlines(&jpeg, jpeg.output_height - jpeg.output_scanline - 1);
+    jpeg.read_row(std::vector<std::uint8_t>(row_bytes).data());
   }
   if (inks) cmyk_to_rgb(pixels.get(), std::int64_t{height} * width);
   if (inks && options.channels == 1) rgb_to_grey(pixels.get(), std::int64_t{height} * width);

@@ -18,7 +18,8 @@ struct Framing {
   double flip = 0;         ///< The probability of exchanging left and right.
 };
 
-/// Crops, resizes and flips a picture in one pass, with an antialiased linear filter. It has up to 4 channels.
+/// Crops, resizes and flips a picture of up to 4 channels, with an antialiased linear filter. A central part gets the
+/// bytes that torchvision's Resize and CenterCrop give with Pillow.
 VOLUTE_API Tensor frame(const Tensor& picture, const Framing& framing, Random& random);
 
 /// Each list has one number, or one for each channel. The defaults are ImageNet's.
