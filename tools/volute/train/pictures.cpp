@@ -125,6 +125,15 @@ std::string Pictures::name(std::int64_t index) const {
   return paths.empty() ? fmt::format("picture {}", index) : fs::path(paths[index]).filename().native();
 }
 
+std::uint64_t Pictures::fingerprint() const {
+  std::uint64_t digest = 0;
+  for (std::int64_t index = 0; index < size(); ++index) {
+    digest = data::Random{digest, static_cast<std::uint64_t>(labels[index])}.bits();
+    for (const unsigned char letter : name(index)) digest = data::Random{digest, letter}.bits();
+  }
+  return digest;
+}
+
 Collection open_collection(const std::string& folder, double holdout) {
   Collection all = find_idx(folder, "train-images", 3).empty() ? open_folders(folder, holdout) : open_idx(folder);
   if (all.classes.size() < 2) throw Error(folder + " has only one class, and a classifier needs two");

@@ -20,6 +20,8 @@ struct Pictures : data::Dataset {
   [[nodiscard]] TensorMap get(std::int64_t index, data::Random& random) const override;
   Tensor picture(std::int64_t index, const data::ImageOptions& how, data::Random random = {}) const;
   [[nodiscard]] std::string name(std::int64_t index) const;
+  /// Stands for the names and labels in their order, wherever the folder lies.
+  [[nodiscard]] std::uint64_t fingerprint() const;
 };
 
 struct Collection {

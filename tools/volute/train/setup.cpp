@@ -105,7 +105,8 @@ Metadata Setup::recipe() const {
           {"--no-flip", fmt::to_string(options.no_flip)},
           {"--seed", fmt::to_string(options.seed)},
           {"--precision", options.precision},
-          {"--data", fmt::format("{} pictures of {}", pictures.train.size(), pictures.classes)}};
+          {"--data", fmt::format("{} pictures (list {:016x}) of {}", pictures.train.size(),
+                                 pictures.train.fingerprint(), pictures.classes)}};
 }
 
 }  // namespace volute::cli

@@ -84,12 +84,15 @@ class Job {
     const std::string path = options_.out + checkpoint_file;
     if (std::filesystem::exists(path)) {
       const Metadata earlier = load_metadata(path);
-      for (const auto& [name, value] : setup_.recipe()) {
+      for (const auto& [name, value] : recipe_) {
         if (!earlier.contains(name) || earlier.at(name) == value) continue;
         throw Error(
             fmt::format("cannot resume {}: it had {} {:.200}, not {:.200}", path, name, earlier.at(name), value));
       }
       checkpoint_.load(path);
+      if (loader_.position() > steps_) {
+        throw Error(fmt::format("cannot resume {}: it is already past --epochs {}", path, options_.epochs));
+      }
     }
     if (world_.sum(tensor({loader_.position()})).item<std::int64_t>() != loader_.position() * world_.size()) {
       throw Error("cannot resume: every process must be able to read " + path);
@@ -215,16 +218,19 @@ class Job {
     if (!writes_) return;
     training_means();
     Tensor poison = zeros({}, {.device = setup_.device});
-    for (const auto& [name, value] : network_.state_dict()) poison += (value * 0.0).sum();
-    if (std::isnan(poison.item<float>())) refuse_divergence("the weights are");
+    for (const TensorMap& state : {network_.state_dict(), optimizer_.state_dict()}) {
+      for (const auto& [name, value] : state) poison += (value * 0.0).sum().to(DType::f32).to(setup_.device);
+    }
+    if (std::isnan(poison.item<float>())) refuse_divergence("the weights or their gradients are");
     record_.seconds += std::exchange(since_counted_, {}).seconds();
-    checkpoint_.save(options_.out + checkpoint_file, setup_.recipe());
+    checkpoint_.save(options_.out + checkpoint_file, recipe_);
     since_saved_ = {};
   }
 
   const Setup& setup_;
   const distributed::World& world_;
   const TrainOptions& options_ = setup_.options;
+  const Metadata recipe_ = setup_.recipe();
   const bool writes_ = world_.rank() == 0 && !options_.out.empty();
 
   nn::Layer& network_ = *setup_.classifier.network;
@@ -232,7 +238,8 @@ class Job {
   data::Loader loader_ = setup_.train_loader();
   data::Loader test_loader_ = setup_.test_loader();
   optim::AdamW optimizer_{network_.parameters(), {.weight_decay = options_.weight_decay}};
-  optim::OneCycleLR schedule_{optimizer_, options_.rate, options_.epochs* loader_.size()};
+  const std::int64_t steps_ = options_.epochs * loader_.size();
+  optim::OneCycleLR schedule_{optimizer_, options_.rate, steps_};
   optim::GradScaler scaler_{{.enabled = options_.precision == "f16"}};
   Record record_{{}, zeros({3}, {.device = setup_.device})};
   Checkpoint checkpoint_;

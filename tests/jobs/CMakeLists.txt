@@ -1,0 +1,22 @@
+# These tests drive the command from Python.
+if(NOT TARGET volute-cli)
+  return()
+endif()
+
+set(suites recovery results)
+set(programs VOLUTE_COMMAND=$<TARGET_FILE:volute-cli> VOLUTE_FINE_TUNE=$<TARGET_FILE:fine_tune>)
+if(TARGET volute-mpi AND MPIEXEC_EXECUTABLE)
+  add_executable(test-ranks ranks.cpp)
+  target_link_libraries(test-ranks PRIVATE volute)
+  target_compile_options(test-ranks PRIVATE -O0)
+  list(APPEND suites parallel)
+  list(APPEND programs VOLUTE_RANKS=$<TARGET_FILE:test-ranks> VOLUTE_MPIRUN=${MPIEXEC_EXECUTABLE})
+endif()
+
+foreach(suite IN LISTS suites)
+  volute_register_test(
+    jobs-${suite} jobs
+    COMMAND sh -c [[test -n "$VOLUTE_PEER_PYTHON" || exit 4 && exec "$VOLUTE_PEER_PYTHON" "$@"]] sh -B -m unittest
+            discover -v -s ${CMAKE_CURRENT_SOURCE_DIR} -p test_${suite}.py
+    ENVIRONMENT ${programs})
+endforeach()

@@ -1,0 +1,64 @@
+"""Jobs under Open MPI, with all processes on this machine."""
+
+import os
+import signal
+import subprocess
+
+import numpy as np
+from harness import PATIENCE, JobTest, metrics
+from safetensors.numpy import load_file
+
+RANKS = os.environ["VOLUTE_RANKS"]
+CHECKPOINT = "checkpoint.safetensors"
+
+
+def mpirun(count, *words):
+    options = "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,sm".split()
+    return [os.environ["VOLUTE_MPIRUN"], *options, "-n", count, *words]
+
+
+class Parallel(JobTest):
+    def start_endless_job(self):
+        """Gives mpirun, and one of its processes."""
+        job = self.start(mpirun(2, *self.train(epochs=100_000)))
+        self.assertTrue(self.wait_for(job, self.out, CHECKPOINT))
+        table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True)
+        return job, max(int(pid) for pid, parent in map(str.split, table.splitlines()) if int(parent) == job.pid)
+
+    def test_the_library_matches_one_process(self):
+        for count in (2, 4):
+            self.assertEqual(self.execute(mpirun(count, RANKS, "match")).count("matches"), count)
+
+    def test_the_command_matches_one_process(self):
+        # 33 pictures make batches of 18 and 15. The rate is low because Adam magnifies rounding.
+        options = {"model": "resnet18", "size": 40, "batch": 18, "epochs": 1, "rate": 1e-5, "sync_batch_norm": True}
+        self.execute(self.train(**options))
+        alone = load_file(self.out / CHECKPOINT)
+        for count in (2, 4):
+            out = self.folder / str(count)
+            output = self.execute(mpirun(count, *self.train(out=out, **options)))
+            self.assertEqual(output.count("test accuracy"), 1)
+            for name, value in metrics(out)[0].items():
+                self.assertAlmostEqual(value, metrics(self.out)[0][name], delta=1e-4, msg=name)
+            for name, values in load_file(out / CHECKPOINT).items():
+                if "running" in name:
+                    np.testing.assert_allclose(values, alone[name], atol=1e-4, err_msg=name)
+
+    def test_a_process_that_returns_early_ends_the_job(self):
+        self.assertIn("process 1 has left the job", self.execute(mpirun(3, RANKS, "leave"), 1))
+
+    def test_a_killed_process_ends_the_job(self):
+        job, rank = self.start_endless_job()
+        os.kill(rank, signal.SIGKILL)
+        self.assertNotEqual(job.wait(PATIENCE), 0)
+
+    def test_a_signal_to_one_process_saves_and_the_job_resumes(self):
+        job, rank = self.start_endless_job()
+        os.kill(rank, signal.SIGTERM)
+        output = self.finish(job, 128 + signal.SIGTERM)
+        saved = load_file(self.out / CHECKPOINT)
+        step = saved["loader/position"].item()
+        self.assertIn(f"saved after step {step};", output)
+        epochs = len(metrics(self.out)) + 2
+        self.assertIn(f"resuming after step {step}\n", self.execute(mpirun(2, *self.train(epochs=epochs, resume=True))))
+        self.assertEqual(len(metrics(self.out)), epochs)
