@@ -7,19 +7,32 @@
 namespace volute::cuda {
 namespace {
 
+Candidates joined(Candidates first, Candidates second) {
+  std::ranges::move(second, std::back_inserter(first));
+  return first;
+}
+
 Candidates product_candidates(Gpu& gpu, const vl_task& task) {
-  const bool is_conv = backend::is_conv(task.ops[0].kind);
-  Candidates all;
-  const auto add = [&](Candidates family) { std::ranges::move(family, std::back_inserter(all)); };
-  if (is_conv) add(conv::candidates(gpu, task));
-  add(gemm_candidates(gpu, task));
-  if (backend::is_chain(task)) return all;
-  add(cublas_candidates(gpu, task));
-  if (is_conv) add(cudnn_candidates(gpu, task));
-  return all;
+  const vl_op& op = task.ops[0];
+  const bool is_conv = backend::is_conv(op.kind);
+  const bool is_chain = backend::is_chain(task);
+  if (is_conv && op.conv.groups > 1) return joined(conv::candidates(gpu, task), is_chain ? Candidates() : vendor_candidates(gpu, task));
+
+  // The kernels for narrow groups also suit stems, and other filters over few channels.
+  const Candidates dense = gemm_candidates(gpu, task);
+  const int64_t channels = std::min(op.conv.in_channels, op.conv.out_channels);
+  const bool is_narrow = is_conv && (channels < 8 || (channels <= 32 && backend::volume(op.conv.window.kernel) > 1));
+  const Candidates own = is_narrow ? joined(dense, conv::candidates(gpu, task)) : dense;
+  if (is_chain) return own.empty() ? own : joined(own, unchained_candidates(gpu, task));
+  return channels < 8 && is_conv ? joined(own, vendor_candidates(gpu, task)) : joined(vendor_candidates(gpu, task), own);
 }
 
 }  // namespace
+
+Candidates vendor_candidates(Gpu& gpu, const vl_task& task) {
+  return joined(cublas_candidates(gpu, task),
+                backend::is_conv(task.ops[0].kind) ? cudnn_candidates(gpu, task) : Candidates());
+}
 
 Candidates candidates(Gpu& gpu, const vl_task& task) {
   switch (task.ops[0].kind) {

@@ -11,11 +11,15 @@ Candidates loop_candidates(Gpu& gpu, const vl_task& task);
 Candidates batch_candidates(Gpu& gpu, const vl_task& task);
 Candidates pool_candidates(Gpu& gpu, const vl_task& task);
 Candidates line_candidates(Gpu& gpu, const vl_task& task);
-/// Own tensor-core kernels for matmul and no-group convolution, with loops around them.
+/// Hopper's tensor cores for 16-bit matmul and no-group convolution, with loops around them.
 Candidates gemm_candidates(Gpu& gpu, const vl_task& task);
 /// Matmul, and convolution with a 1x1 filter.
 Candidates cublas_candidates(Gpu& gpu, const vl_task& task);
 Candidates cudnn_candidates(Gpu& gpu, const vl_task& task);
+/// Those two.
+Candidates vendor_candidates(Gpu& gpu, const vl_task& task);
+/// The vendor's kernels for a chain's op, each followed by a kernel for its loop.
+Candidates unchained_candidates(Gpu& gpu, const vl_task& task);
 /// Plain loops that take every convolution.
 std::unique_ptr<Kernel> make_direct_conv(Gpu& gpu, const vl_task& task);
 

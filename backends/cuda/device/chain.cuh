@@ -78,13 +78,44 @@ struct ChainAccess {
   }
 };
 
+/// Takes the loop's one per-element tensor from a pack that the kernel has copied already.
+template <class Loop, int V>
+struct CopiedAccess : ChainAccess<Loop, V> {
+  template <int K, class T>
+  DEVICE Pack<T, V> load() const {
+    if constexpr (Loop::alignment(K) == Alignment::per_element) {
+      return *this->given;
+    } else {
+      return ChainAccess<Loop, V>::template load<K, T>();
+    }
+  }
+};
+
+/// Brings the per-element tensors into the second-level cache, and loads nothing.
+template <class Loop, int V>
+struct PrefetchAccess : ChainAccess<Loop, V> {
+  template <int K, class T>
+  DEVICE Pack<T, V> load() const {
+    if constexpr (Loop::alignment(K) == Alignment::per_element) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(this->template pointer<K, T>()));
+    }
+    return {};
+  }
+};
+
 template <class Loop>
 struct ChainInput {
   using Element = typename Loop::Element;
   /// Whether there is no loop. The input can then be copied from address(), as cp.async does.
   static constexpr bool plain = Loop::plain;
+  /// With a loop, it is that of the first per-element tensor.
   static DEVICE const Element* address(const Operands& operands) {
-    return static_cast<const Element*>(operands.tensors[Loop::first_tensor]);
+    constexpr int first = [] {
+      int k = 0;
+      while (k + 1 < Loop::tensor_count && Loop::alignment(k) != Alignment::per_element) ++k;
+      return k;
+    }();
+    return static_cast<const Element*>(operands.tensors[Loop::first_tensor + first]);
   }
 
   /// Read only elements that exist: padding is zero, and does not pass through the loop.
@@ -111,6 +142,11 @@ struct ChainInput {
       }
     }
     DEVICE Pack<Element, V> read(Place place) const { return apply(fetch(place)); }
+
+    /// For a loop with no other per-element tensor than the one at address(), which is of Elements.
+    DEVICE Pack<Element, V> apply(Place place, Pack<Element, V> copied) const {
+      return apply(Lanes::fetch(CopiedAccess<Loop, V>{{operands_, channel_, place, &copied}}));
+    }
 
    private:
     const Operands& operands_;
@@ -141,6 +177,8 @@ struct ChainOutput {
     }
     /// The loop's other per-element operands, such as a residual. Fetch them early to hide the wait.
     DEVICE Fetched fetch(Place place) const { return Lanes::fetch(Access{operands_, channel_, place}); }
+    DEVICE void prefetch(Place place) const { Lanes::fetch(PrefetchAccess<Loop, V>{{operands_, channel_, place}}); }
+
     DEVICE void write(Place place, Pack<Element, V> values, const Fetched& fetched) {
       if constexpr (Loop::stores)
         values.store(static_cast<Element*>(operands_.tensors[Loop::first_tensor]) + place.offset);

@@ -44,6 +44,8 @@ std::vector<Block> blocks() {
       {"inverted-residual", {2, 16, 10, 10}, {{96, 1, 1, silu}, {96, 3, 96, silu}, {16, 1, 1, none}}, true},
       {"downsampling", {2, 16, 10, 10}, {{48, 1, 1, relu6}, {48, 3, 48, relu6, 2}, {24, 1, 1, none}}},
       {"bottleneck", {2, 64, 6, 6}, {{32, 1, 1, relu}, {32, 3, 8, relu}, {64, 1, 1, relu}}, true},
+      {"many-pixels", {3, 8, 128, 127}, {{16, 1, 1, silu}, {8, 1, 1, none}}},
+      {"many-channels", {2, 200, 7, 7}, {{136, 3, 1, silu}, {120, 1, 1, none}}},
   };
 }
 
