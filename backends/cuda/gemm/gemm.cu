@@ -151,19 +151,20 @@ extern "C" __global__ __launch_bounds__(tiling.threads(),
 #pragma unroll 1
   for (int row = block_row * tiling.height(); row < sizes.m; row += row_jump) {
     if constexpr (!tiling.split) epilogue.prefetch(row);
-    Sums sums = {};
+    Sums sums;  // Setting them would make the assembler wait after each matrix instruction.
+    int k = first_k;
 #pragma unroll 1
-    for (int k = first_k; k < end_k; k += step_depth) {
+    do {
       const int spare = slot;
       slot = slot + 1 == stages ? 0 : slot + 1;
       if constexpr (!Input1::plain) b.finish<stages - 2>(stage(slot) + b_offset, column.first, k);
       a.finish<stages - 2>(stage(slot), row, k);
-      publish_operands();
+      if constexpr (!Input0::plain || !Input1::plain) publish_operands();
       await_products();
       __syncthreads();
       multiply_stage(sums, stage(slot), k > first_k);
       copy_next(spare);
-    }
+    } while ((k += step_depth) < end_k);
     await_products();
     UNROLL for (auto& slab : sums) pin(slab);
     if constexpr (tiling.split) {
