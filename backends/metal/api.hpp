@@ -14,6 +14,7 @@ using UInt = std::uint64_t;  ///< NSUInteger
 enum class MPSDataType : std::uint32_t {};
 enum class MTLResourceOptions : UInt {};
 enum class MTLCommandBufferStatus : UInt {};
+enum class MPSGraphOptimization : UInt {};
 enum class MPSGraphPaddingStyle : UInt {};
 enum class MPSGraphTensorNamedDataLayout : UInt {};
 enum class MPSGraphScatterMode : Int {};
@@ -31,6 +32,7 @@ using Layout = MPSGraphTensorNamedDataLayout;
   X(MTLResourceOptions, MTLResourceStorageModeShared, 0)                  \
   X(MTLCommandBufferStatus, MTLCommandBufferStatusCompleted, 4)           \
   X(MTLCommandBufferStatus, MTLCommandBufferStatusError, 5)               \
+  X(MPSGraphOptimization, MPSGraphOptimizationLevel0, 0)                  \
   X(MPSGraphPaddingStyle, MPSGraphPaddingStyleExplicit, 0)                \
   X(MPSGraphTensorNamedDataLayout, MPSGraphTensorNamedDataLayoutNHWC, 1)  \
   X(MPSGraphTensorNamedDataLayout, MPSGraphTensorNamedDataLayoutOIHW, 2)  \
@@ -62,10 +64,11 @@ using Gradient = Id(Id, Id, Id, Id, Id);
   X(Method, new_queue, "MTLDevice", "newCommandQueue", Id())                                                          \
   X(Method, new_buffer, "MTLDevice", "newBufferWithLength:options:", Id(UInt, MTLResourceOptions))                    \
   X(Method, contents, "MTLBuffer", "contents", void*())                                                               \
-  X(Method, commit, "MTLCommandBuffer", "commit", void())                                                             \
+  X(Method, commit, "MPSCommandBuffer", "commit", void())                                                             \
   X(Method, wait_until_completed, "MTLCommandBuffer", "waitUntilCompleted", void())                                   \
   X(Method, status, "MTLCommandBuffer", "status", MTLCommandBufferStatus())                                           \
   X(Method, error, "MTLCommandBuffer", "error", Id())                                                                 \
+  X(Method, start_time, "MTLCommandBuffer", "GPUStartTime", double())                                                 \
   X(Method, end_time, "MTLCommandBuffer", "GPUEndTime", double())                                                     \
   X(Factory, commands, "MPSCommandBuffer", "commandBufferFromCommandQueue:", Id(Id))                                  \
   X(Method, root, "MPSCommandBuffer", "rootCommandBuffer", Id())                                                      \
@@ -91,6 +94,8 @@ using Gradient = Id(Id, Id, Id, Id, Id);
     "weightsLayout:",                                                                                                 \
     Id(UInt, UInt, UInt, UInt, UInt, UInt, UInt, UInt, UInt, UInt, UInt, UInt, UInt, MPSGraphPaddingStyle, Layout,    \
        Layout))                                                                                                       \
+  X(Factory, compilation, "MPSGraphCompilationDescriptor", "new", Id())                                               \
+  X(Method, set_optimization, "MPSGraphCompilationDescriptor", "setOptimizationLevel:", void(MPSGraphOptimization))   \
   X(Factory, graph, "MPSGraph", "new", Id())                                                                          \
   X(Method, compile, "MPSGraph",                                                                                      \
     "compileWithDevice:feeds:targetTensors:targetOperations:compilationDescriptor:", Id(Id, Id, Id, Id, Id))          \

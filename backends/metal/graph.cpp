@@ -47,6 +47,9 @@ Sizes resized(Sizes shape, int axis, int64_t size) {
   return shape;
 }
 
+// MPSGraph does not gather or scatter single bytes.
+vl_dtype movable(vl_dtype dtype) { return backend::size_of(dtype) == 1 ? VL_I32 : dtype; }
+
 }  // namespace
 
 vl_tensor dense(vl_tensor tensor, const Sizes& shape) {
@@ -193,13 +196,13 @@ Value Graph::first_greatest(const Value& x, int axis, const Value& places) {
 
 Value Graph::gather(const Value& x, int axis, const Value& index) {
   const Sizes shape = resized(joint_shape(x.shape, index.shape), axis, index.shape[axis]);
-  const Value source = broadcast(x, resized(shape, axis, x.shape[axis]));
-  return make(x.dtype, shape, api::gather, axis, source.tensor, broadcast(cast(index, VL_I32), shape).tensor);
+  const Value source = broadcast(cast(x, movable(x.dtype)), resized(shape, axis, x.shape[axis]));
+  const Value places = broadcast(cast(index, VL_I32), shape);
+  return cast(make(source.dtype, shape, api::gather, axis, source.tensor, places.tensor), x.dtype);
 }
 
 Value Graph::scatter(const Value& base, int axis, const Value& index, const Value& x, api::MPSGraphScatterMode mode) {
-  // MPSGraph does not scatter single bytes.
-  const vl_dtype dtype = backend::size_of(base.dtype) == 1 ? VL_I32 : base.dtype;
+  const vl_dtype dtype = movable(base.dtype);
   const Value places = broadcast(cast(index, VL_I32), x.shape);
   return cast(
       make(dtype, base.shape, api::scatter, axis, cast(base, dtype).tensor, cast(x, dtype).tensor, places.tensor, mode),
@@ -215,8 +218,11 @@ Id Graph::compile(Id device) const {
     types.push_back(api::shaped_type(list(Sizes{port.span.count}), data_type(port.span.dtype)));
   }
   std::ranges::transform(results, std::back_inserter(targets), &Port::tensor);
+  // The default level may move work to the Neural Engine, which has no f32.
+  Id compilation = api::compilation();
+  api::set_optimization(compilation, api::MPSGraphOptimizationLevel0);
   return api::compile(graph_, api::graph_device(device), api::dictionary(list(types), list(placeholders)),
-                      list(targets), nullptr, nullptr);
+                      list(targets), nullptr, compilation);
 }
 
 }  // namespace volute::metal

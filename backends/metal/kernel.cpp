@@ -8,6 +8,14 @@ namespace {
 // From these sizes on, MPSGraph's convolutions are known to give wrong results.
 constexpr int64_t faulty_filter_side = 256;
 constexpr int64_t faulty_batch = 65536;
+constexpr int64_t faulty_side = 65537;  // Channels count as one.
+
+bool is_trusted(const vl_conv& conv) {
+  const vl_window& window = conv.window;
+  const int64_t side =
+      std::max({std::ranges::max(window.input), std::ranges::max(window.output), conv.in_channels, conv.out_channels});
+  return std::ranges::max(window.kernel) < faulty_filter_side && conv.batch < faulty_batch && side < faulty_side;
+}
 
 void add_op(Graph& graph, const vl_op& op) {
   if (op.kind == VL_MAP || op.kind == VL_REDUCE) return add_program(graph, op);
@@ -46,11 +54,12 @@ std::size_t room_for(const Span& span) { return (span.bytes() + 255) / 256 * 256
 bool Kernel::takes(const vl_task& task) {
   if (task.op_count > 1 || backend::is_chain(task)) return false;
   const vl_op& op = task.ops[0];
-  if (backend::is_conv(op.kind)) {
-    return std::ranges::max(op.conv.window.kernel) < faulty_filter_side && op.conv.batch < faulty_batch;
-  }
-  // A scatter adds atomically: in any order, and in 32 bits.
-  return op.kind != VL_SCATTER_ADD || (task.deterministic == 0 && op.outputs[0].dtype != VL_I64);
+  if (backend::is_conv(op.kind)) return is_trusted(op.conv);
+  if (op.kind != VL_SCATTER_ADD) return true;
+  // A scatter adds atomically: in 32 bits, and in an order that matters where several floats may meet.
+  const vl_tensor& x = op.inputs[0];
+  const bool order_matters = backend::is_floating(x.dtype) && x.shape[op.axis] > 1;
+  return x.dtype != VL_I64 && (task.deterministic == 0 || !order_matters);
 }
 
 Kernel::Kernel(Queue& queue, const vl_op& op)

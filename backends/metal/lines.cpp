@@ -4,10 +4,20 @@
 namespace volute::metal {
 namespace {
 
-Value whole(Graph& g, const vl_tensor& tensor) { return g.broadcast(g.load(tensor), shape_of(tensor)); }
+// MPSGraph's sorts and scans assert on an axis that is not among the last four, so tensors are folded to
+// [outer, axis, inner].
+constexpr int axis = 1;
 
-Value clamped_index(Graph& g, const vl_tensor& index, int64_t size) {
-  return g.apply(api::minimum, g.apply(api::maximum, g.load(index), g.integer(0)), g.integer(size - 1));
+Value lines_of(Graph& g, const vl_op& op, const vl_tensor& tensor) {
+  const Sizes shape = shape_of(tensor);
+  const auto middle = shape.begin() + op.axis;
+  return g.reshape(g.broadcast(g.load(tensor), shape),
+                   {count_of({shape.begin(), middle}), *middle, count_of({middle + 1, shape.end()})});
+}
+
+Value clamped_index(Graph& g, const vl_op& op, int64_t size) {
+  const Value index = lines_of(g, op, op.inputs[1]);
+  return g.apply(api::minimum, g.apply(api::maximum, index, g.integer(0)), g.integer(size - 1));
 }
 
 // Integers of at most 32 bits that order as x does, the least significant first.
@@ -24,7 +34,7 @@ std::vector<Value> digits(Graph& g, const Value& x) {
 }
 
 // MPSGraph's sort promises no order for equals or NaN, so it only ever gets distinct integers.
-Value argsort(Graph& g, const Value& x, int axis, bool descending) {
+Value argsort(Graph& g, const Value& x, bool descending) {
   const Value places = g.coordinates(x.shape, axis);
   const Value scale = g.integer(descending ? -x.shape[axis] : x.shape[axis]);
   Value order = places;
@@ -35,25 +45,27 @@ Value argsort(Graph& g, const Value& x, int axis, bool descending) {
   return order;
 }
 
+Value compute(Graph& g, const vl_op& op) {
+  const vl_tensor& y = op.outputs[0];
+  const Value x = lines_of(g, op, op.inputs[0]);
+  if (op.kind == VL_GATHER) return g.gather(x, axis, clamped_index(g, op, x.shape[axis]));
+  if (op.kind == VL_SCATTER_ADD) {
+    const Value base = g.cast(lines_of(g, op, y), backend::is_floating(y.dtype) ? VL_F32 : VL_I32);
+    return g.scatter(base, axis, clamped_index(g, op, base.shape[axis]), x, api::MPSGraphScatterModeAdd);
+  }
+  if (op.kind == VL_CUMSUM) {
+    const Value wide = g.widen(x);
+    return g.make(wide.dtype, x.shape, api::cumulative_sum, wide.tensor, axis);
+  }
+  const int64_t count = y.shape[op.axis];
+  return g.make(VL_I64, {x.shape[0], count, x.shape[2]}, api::slice, argsort(g, x, op.descending != 0).tensor, axis, 0,
+                count);
+}
+
 }  // namespace
 
 void add_lines(Graph& g, const vl_op& op) {
-  const vl_tensor& y = op.outputs[0];
-  const Value x = whole(g, op.inputs[0]);
-  const int axis = op.axis;
-  if (op.kind == VL_GATHER) {
-    g.store(y, g.gather(x, axis, clamped_index(g, op.inputs[1], x.shape[axis])));
-  } else if (op.kind == VL_SCATTER_ADD) {
-    const vl_dtype sum = backend::is_floating(y.dtype) ? VL_F32 : VL_I32;
-    g.store(y, g.scatter(g.cast(whole(g, y), sum), axis, clamped_index(g, op.inputs[1], y.shape[axis]), x,
-                         api::MPSGraphScatterModeAdd));
-  } else if (op.kind == VL_CUMSUM) {
-    const Value wide = g.widen(x);
-    g.store(y, g.make(wide.dtype, x.shape, api::cumulative_sum, wide.tensor, axis));
-  } else {
-    const Value order = argsort(g, x, axis, op.descending != 0);
-    g.store(y, g.make(VL_I64, shape_of(y), api::slice, order.tensor, axis, 0, y.shape[axis]));
-  }
+  g.store(op.outputs[0], g.reshape(compute(g, op), shape_of(op.outputs[0])));
 }
 
 }  // namespace volute::metal

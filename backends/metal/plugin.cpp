@@ -9,21 +9,20 @@ namespace {
 
 class Event : public backend::Event {
  public:
-  explicit Event(Queue& queue) : queue_(queue), commands_(queue.commit()) {}
+  explicit Event(Queue& queue) : queue_(queue), batch_(queue.commit()) {}
 
   void wait() override {
     const Pool pool;
-    queue_.wait(commands_);
+    queue_.wait(*batch_);
   }
 
   double seconds_since(backend::Event& start) override {
-    const Retained& earlier = static_cast<Event&>(start).commands_;
-    return earlier == nullptr ? 0 : api::end_time(commands_) - api::end_time(earlier);
+    return batch_->busy_seconds - static_cast<Event&>(start).batch_->busy_seconds;
   }
 
  private:
   Queue& queue_;
-  Retained commands_;
+  std::shared_ptr<const Batch> batch_;
 };
 
 class Stream : public backend::Stream {

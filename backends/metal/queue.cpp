@@ -36,21 +36,28 @@ void Queue::encode(const std::function<void(Id)>& work) {
   if (++encoded_ >= launches_per_commit) commit_open();
 }
 
-Retained Queue::commit() {
+std::shared_ptr<const Batch> Queue::commit() {
   const std::scoped_lock lock(mutex_);
   if (open_ != nullptr) commit_open();
   return last_;
 }
 
-void Queue::wait(Id commands) {
-  if (commands != nullptr) api::wait_until_completed(commands);
+void Queue::wait(const Batch& batch) {
+  if (batch.commands != nullptr) api::wait_until_completed(batch.commands);
   const std::scoped_lock lock(mutex_);
+  // Metal starts a queue's buffers in order, but does not promise that they report their end in order.
+  if (std::ranges::any_of(unchecked_, [&](const auto& other) { return other.get() == &batch; })) {
+    for (auto earlier = unchecked_.begin(); earlier->get() != &batch; ++earlier) {
+      api::wait_until_completed((*earlier)->commands);
+    }
+  }
   check_finished();
+  if (failure_) throw std::runtime_error("the GPU has failed: " + *failure_);
 }
 
 void Queue::commit_open() {
   track_root();
-  api::commit(last_);
+  api::commit(open_);
   open_ = nullptr;
   encoded_ = 0;
   check_finished();
@@ -59,17 +66,17 @@ void Queue::commit_open() {
 // MPSGraph may commit the underlying buffer as it encodes, and go on in a new one.
 void Queue::track_root() {
   Id root = api::root(open_);
-  if (root != last_) unchecked_.push_back(last_ = root);
+  if (root != last_->commands) unchecked_.push_back(last_ = std::make_shared<Batch>(Batch{root}));
 }
 
 void Queue::check_finished() {
-  while (!unchecked_.empty()) {
-    const Retained commands = unchecked_.front();
-    const api::MTLCommandBufferStatus status = api::status(commands);
+  for (; !unchecked_.empty(); unchecked_.pop_front()) {
+    Batch& batch = *unchecked_.front();
+    const api::MTLCommandBufferStatus status = api::status(batch.commands);
     if (status < api::MTLCommandBufferStatusCompleted) return;
-    unchecked_.pop_front();
-    if (status == api::MTLCommandBufferStatusError) {
-      throw std::runtime_error(api::characters(api::description(api::error(commands))));
+    batch.busy_seconds = busy_seconds_ += api::end_time(batch.commands) - api::start_time(batch.commands);
+    if (status == api::MTLCommandBufferStatusError && !failure_) {
+      failure_ = api::characters(api::description(api::error(batch.commands)));
     }
   }
 }

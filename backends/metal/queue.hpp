@@ -3,7 +3,10 @@
 
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 
 #include "graph.hpp"
 
@@ -13,6 +16,12 @@ namespace volute::metal {
 Id array_at(vl_binding place, vl_dtype dtype, int64_t count);
 /// Encodes a copy of such an array.
 void copy(Id commands, Id array, vl_dtype dtype, vl_binding to);
+
+/// A command buffer that has been handed out.
+struct Batch {
+  Retained commands;
+  double busy_seconds = 0;  ///< How long the GPU had worked for the queue when it ended. Valid after a wait.
+};
 
 /// Callers have a Pool.
 class Queue {
@@ -25,10 +34,10 @@ class Queue {
 
   /// Lets `work` add to the open MPSCommandBuffer, and waits for nothing.
   void encode(const std::function<void(Id commands)>& work);
-  /// Starts all work so far. Returns the last command buffer, or nil if there never was one.
-  Retained commit();
-  /// Waits for such a buffer, and throws if any so far has failed.
-  void wait(Id commands);
+  /// Starts all work so far. Returns the last batch, whose commands are nil if there never were any.
+  std::shared_ptr<const Batch> commit();
+  /// Waits for a batch and those before it, and throws if any has ever failed.
+  void wait(const Batch& batch);
 
  private:
   void commit_open();
@@ -40,8 +49,10 @@ class Queue {
   std::mutex mutex_;
   Retained open_;
   int encoded_ = 0;
-  Retained last_;
-  std::deque<Retained> unchecked_;
+  std::shared_ptr<Batch> last_ = std::make_shared<Batch>();
+  std::deque<std::shared_ptr<Batch>> unchecked_;
+  double busy_seconds_ = 0;
+  std::optional<std::string> failure_;  // It stays, since any buffer may hold what the failed work left.
 };
 
 }  // namespace volute::metal
