@@ -1,21 +1,15 @@
-// Finds and loads plugins, and opens their devices.
-#include <dlfcn.h>
-
+// The backends by name, each started on first use, and their devices.
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
-#include <filesystem>
 #include <map>
-#include <sstream>
 
 #include "core/fail.hpp"
 #include "runtime/device_state.hpp"
 #include "runtime/disk_cache.hpp"
+#include "runtime/plugin.hpp"
 
 namespace volute {
 namespace {
-
-namespace fs = std::filesystem;
 
 const vl_host host{
     .log = [](vl_log_level level, const char* message) { log_line(static_cast<LogLevel>(level), "{}", message); },
@@ -26,18 +20,6 @@ const vl_host host{
     .cache_store = [](const char* key, const void* data,
                       std::size_t bytes) { runtime::store_cached(key, {static_cast<const char*>(data), bytes}); }};
 
-std::vector<fs::path> plugin_folders() {
-  std::vector<fs::path> folders;
-  const char* variable = std::getenv("VOLUTE_BACKEND_PATH");
-  std::istringstream list(variable != nullptr ? variable : "");
-  for (std::string folder; std::getline(list, folder, ':');) {
-    if (!folder.empty()) folders.push_back(fs::absolute(folder));
-  }
-  Dl_info library{};
-  if (dladdr(&host, &library) != 0) folders.push_back(fs::weakly_canonical(library.dli_fname).parent_path());
-  return folders;
-}
-
 void start(const vl_backend& table, BackendStatus& status) {
   std::int32_t count = 0;
   if (table.start(&host, &count) != VL_OK) fail("{}", table.last_error());
@@ -45,38 +27,14 @@ void start(const vl_backend& table, BackendStatus& status) {
   for (int index = 0; index < count; ++index) status.devices.emplace_back(*new runtime::DeviceState(table, index));
 }
 
-void expect_our_abi(const vl_backend& table) {
-  require(table.abi_version == VL_ABI_VERSION, "the backend has ABI version {}, and this library has version {}",
-          table.abi_version, VL_ABI_VERSION);
-}
-
-const vl_backend& open_plugin(const BackendStatus& status) {
-  void* library = dlopen(status.path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail("{}", dlerror());
-  const auto entry = reinterpret_cast<decltype(&volute_backend)>(dlsym(library, "volute_backend"));
-  require(entry != nullptr && entry() != nullptr, "it does not export volute_backend()");
-  expect_our_abi(*entry());
-  require(entry()->name == status.name, "it calls itself \"{}\", and its file says \"{}\"", entry()->name, status.name);
-  return *entry();
-}
-
 class Registry {
  public:
   Registry() {
-    constexpr std::string_view prefix = "libvolute-";
-    for (const fs::path& folder : plugin_folders()) {
-      std::error_code ignored;
-      for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-        const std::string stem = entry.path().stem();
-        if (!stem.starts_with(prefix) || entry.path().extension() != ".so") continue;
-        const std::string name = stem.substr(prefix.size());
-        backends_.try_emplace(name, BackendStatus{name, entry.path(), {}, {}});
-      }
-    }
+    for (const auto& [name, path] : runtime::find_plugins()) backends_.emplace(name, BackendStatus{name, path, {}, {}});
   }
 
   void add(const vl_backend& table) {
-    expect_our_abi(table);
+    runtime::check_table(table);
     const std::scoped_lock lock(mutex_);
     require(!backends_.contains(table.name), "register_backend: there is a backend named \"{}\" already", table.name);
     BackendStatus status{table.name, {}, {}, {}};
@@ -91,7 +49,7 @@ class Registry {
     if (found == backends_.end()) return nullptr;
     BackendStatus& status = found->second;
     try {
-      if (status.devices.empty() && status.failure.empty()) start(open_plugin(status), status);
+      if (status.devices.empty() && status.failure.empty()) start(runtime::open_plugin(name, status.path), status);
     } catch (const Error& error) {
       status.failure = *error.what() != 0 ? error.what() : "it gave no reason";
       status.devices.clear();
