@@ -48,14 +48,18 @@ function(volute_add_backend name)
   add_dependencies(volute-backends volute-${name})
 endfunction()
 
+function(volute_set_up_test_program target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${target} PRIVATE volute Catch2::Catch2WithMain)
+  # Tests spend their time in the library, so they are built for a quick compile.
+  target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
 # Makes the Catch2 program test-NAME from the current folder, as one CTest entry with the label NAME.
 function(volute_add_test name)
   volute_glob_sources(sources)
   add_executable(test-${name} ${sources})
-  target_include_directories(test-${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(test-${name} PRIVATE volute Catch2::Catch2WithMain)
-  # Tests spend their time in the library, so they are built for a quick compile.
-  target_compile_options(test-${name} PRIVATE -O0)
+  volute_set_up_test_program(test-${name})
   volute_register_test(${name} ${name} COMMAND test-${name})
 endfunction()
 
