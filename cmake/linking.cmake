@@ -16,10 +16,10 @@ if(VOLUTE_LIBSTDCXX AND TARGET volute-cpu)
   set(folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${volute_libstdcxx_folder})
   file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${VOLUTE_LIBSTDCXX} ${folder}/libstdc++.so.6 SYMBOLIC)
-  # The command is installed too, and must not take the build tree's path along.
-  set(is_command $<STREQUAL:$<TARGET_PROPERTY:NAME>,volute-cli>)
+  # What is installed too must not take the build tree's path along.
+  set(is_installed $<IN_LIST:$<TARGET_PROPERTY:NAME>,volute-cli$<SEMICOLON>volute-image>)
   target_link_options(
-    volute INTERFACE $<BUILD_INTERFACE:$<$<NOT:${is_command}>:LINKER:-rpath,${folder}>>
+    volute INTERFACE $<BUILD_INTERFACE:$<$<NOT:${is_installed}>:LINKER:-rpath,${folder}>>
     $<INSTALL_INTERFACE:LINKER:-rpath,$<TARGET_FILE_DIR:volute::volute>/${volute_libstdcxx_folder}>)
   set(CMAKE_BUILD_RPATH ${folder})
 endif()
