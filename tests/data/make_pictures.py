@@ -1,6 +1,8 @@
 """Writes pictures as people have them into a folder, each with what Pillow and torchvision read from it."""
 
+import struct
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,22 @@ def central(picture):
     width, height = (int(32 * side / min(picture.size)) for side in picture.size)
     left, top = round((width - 28) / 2), round((height - 28) / 2)
     return picture.resize((width, height), Image.Resampling.BILINEAR).crop((left, top, left + 28, top + 28))
+
+
+class Interlaced:
+    """An interlaced 16-bit RGB PNG, which Pillow reads but cannot write."""
+
+    PASSES = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+
+    def __init__(self, picture):
+        self.pixels = (np.array(picture, np.uint16) * 257).astype(">u2")
+
+    def save(self, path):
+        rows = [b"\0" + row.tobytes() for y, x, down, across in self.PASSES for row in self.pixels[y::down, x::across]]
+        header = struct.pack(">2I5B", *self.pixels.shape[1::-1], 16, 2, 0, 0, 1)
+        chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(b"".join(rows)), b"IEND"]
+        framed = [(len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks]
+        path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
 
 
 def write(name, picture, seen=None, **options):
@@ -57,6 +75,7 @@ write("grey-alpha.png", translucent.convert("LA"))
 write("palette.png", base.quantize(200))
 write("palette-transparent.png", base.quantize(16), transparency=3)
 write("sixteen-bit.png", Image.fromarray(deep), seen=Image.fromarray((deep / 257).round().astype(np.uint8)))
+write("interlaced.png", Interlaced(base))
 write("tiny.png", scene(3, 2))
 for orientation in range(1, 9):
     exif = Image.Exif()

@@ -43,6 +43,8 @@ class Parallel(JobTest):
             for name, values in load_file(out / CHECKPOINT).items():
                 if "running" in name:
                     np.testing.assert_allclose(values, alone[name], atol=1e-4, err_msg=name)
+                elif "exp_avg" in name:  # The means of the gradients, and of their squares.
+                    self.assertLess(np.linalg.norm(values - alone[name]) / np.linalg.norm(alone[name]), 0.02, name)
 
     def test_a_process_that_returns_early_ends_the_job(self):
         self.assertIn("process 1 has left the job", self.execute(mpirun(3, RANKS, "leave"), 1))
@@ -52,13 +54,21 @@ class Parallel(JobTest):
         os.kill(rank, signal.SIGKILL)
         self.assertNotEqual(job.wait(PATIENCE), 0)
 
+    def assert_saved(self, job):
+        output = job.communicate(timeout=PATIENCE)[0]
+        step = load_file(self.out / CHECKPOINT)["loader/position"].item()
+        self.assertIn(f"saved after step {step};", output)
+        return step
+
+    def test_sigusr1_to_mpirun_saves(self):
+        job, _ = self.start_endless_job()
+        job.send_signal(signal.SIGUSR1)
+        self.assert_saved(job)
+
     def test_a_signal_to_one_process_saves_and_the_job_resumes(self):
         job, rank = self.start_endless_job()
         os.kill(rank, signal.SIGTERM)
-        output = self.finish(job, 128 + signal.SIGTERM)
-        saved = load_file(self.out / CHECKPOINT)
-        step = saved["loader/position"].item()
-        self.assertIn(f"saved after step {step};", output)
+        step = self.assert_saved(job)
         epochs = len(metrics(self.out)) + 2
         self.assertIn(f"resuming after step {step}\n", self.execute(mpirun(2, *self.train(epochs=epochs, resume=True))))
         self.assertEqual(len(metrics(self.out)), epochs)

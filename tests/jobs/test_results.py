@@ -61,7 +61,9 @@ class Results(JobTest):
         torch.manual_seed(0)
         start = torchvision.models.resnet18().state_dict()
         save_file(start, self.folder / "start.safetensors")
-        self.execute(self.train(model="resnet18", weights=self.folder / "start.safetensors", size=56, epochs=1))
+        self.execute(self.train(model=None, weights=self.folder / "start.safetensors", size=56, epochs=1))
+        output = self.predict("--model", "resnet50", self.data / "red/0.png", status=1)
+        self.assertIn("holds the weights of resnet18, not of resnet50", output)
         tuned = load_file(self.out / "model.safetensors")
         self.assertTrue(0 < (tuned["conv1.weight"] - start["conv1.weight"]).abs().max() < 0.005)
 
@@ -111,7 +113,7 @@ class Results(JobTest):
         self.assertIn("a subfolder of JPEG or PNG", self.execute(self.train(data=self.data / "green"), 1))
 
     def test_the_default_data_is_learnt_in_part_in_one_epoch(self):
-        output = self.execute(self.train(data=None, model=None, size=None, batch=None, threads=None, epochs=1))
+        output = self.execute(self.train(data=None, model=None, size=None, batch=None, epochs=1))
         self.assertIn("10000 pictures in 10 classes", output)
         self.assertGreater(metrics(self.out)[0]["test_accuracy"], 0.8)
         self.assertIn("Ankle boot", (self.out / "report.html").read_text())

@@ -6,6 +6,7 @@
 #include <volute/nn.hpp>
 #include <volute/ops/elementwise.hpp>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "resources.hpp"
@@ -31,6 +32,32 @@ nn::Sequential small_network(std::int64_t channels, std::int64_t classes) {
 std::unique_ptr<nn::Layer> create(const std::string& model, std::int64_t channels, std::int64_t classes) {
   if (model == small_model) return std::make_unique<nn::Sequential>(small_network(channels, classes));
   return models::create(model, {.classes = classes, .channels = channels});
+}
+
+/// Whether the weights have each of a model's parameters, with any numbers of channels and classes.
+bool fits(const std::string& model, const TensorMap& weights) {
+  constexpr std::int64_t open = 13;  // No model has this size of its own accord.
+  return std::ranges::all_of(create(model, open, open)->named_parameters(), [&](const auto& parameter) {
+    const auto found = weights.find(parameter.name);
+    return found != weights.end() &&
+           std::ranges::equal(parameter.value.shape(), found->second.shape(),
+                              [&](std::int64_t own, std::int64_t given) { return own == open || own == given; });
+  });
+}
+
+/// The model that the weights are for. If they fit none, it is the one that the user named.
+std::string model_for(const TensorMap& weights, const std::string& path, const std::string& named) {
+  if (weights.contains("loader/position")) {
+    throw Error(path + " is a checkpoint; finish its job with --resume, and take model.safetensors");
+  }
+  if (!named.empty() && fits(named, weights)) return named;
+  for (const std::string& model : model_names()) {
+    if (!fits(model, weights)) continue;
+    if (!named.empty()) throw Error(fmt::format("{} holds the weights of {}, not of {}", path, model, named));
+    return model;
+  }
+  if (named.empty()) throw Error(path + " fits none of the models; give --model to see how it differs from one");
+  return named;
 }
 
 }  // namespace
@@ -60,6 +87,7 @@ void Classifier::build() { network = create(model, input.channels, std::ssize(cl
 
 void Classifier::build_from(const std::string& path, bool new_head) {
   TensorMap weights = load(path);
+  model = model_for(weights, path, model);
   const auto parameters = create(model, 1, 1)->named_parameters();
   const std::string& stem = parameters.front().name;
   const std::string& head = parameters.back().name;

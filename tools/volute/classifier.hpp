@@ -24,8 +24,8 @@ struct Classifier {
   void read_description(const std::string& path);
   /// Makes a network with fresh weights to fit the fields.
   void build();
-  /// Builds the network with the weights' number of channels, and loads them. With `new_head`, their last layer may be
-  /// for other classes. Otherwise it decides how many there are.
+  /// Builds the network that the weights are for, and loads them. With `new_head`, their last layer may be for other
+  /// classes. Otherwise it decides how many there are.
   void build_from(const std::string& path, bool new_head);
   void save(const std::string& path) const;
 

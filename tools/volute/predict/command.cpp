@@ -13,7 +13,7 @@ void add_predict(CLI::App& app) {
   const CLI::Range positive(std::int64_t{1}, std::int64_t{1} << 24);
   command.add_option("pictures", options->pictures, "JPEG or PNG files")->required()->default_str("");
   command.add_option("--weights", options->weights, "From volute train, or from PyTorch as safetensors")->required();
-  command.add_option("--model", options->model, "The network, unless the weights come from volute train")
+  command.add_option("--model", options->model, "The network (default: the one that the weights fit)")
       ->check(CLI::IsMember(model_names()));
   command.add_option("--labels", options->labels,
                      "Class names, one on each line (default: the weights' own, or ImageNet's)");

@@ -19,7 +19,6 @@ Classifier open_classifier(const PredictOptions& options) {
   if (!options.model.empty()) classifier.model = options.model;
   if (!options.labels.empty()) classifier.classes = read_class_names(options.labels);
   if (options.size != 0) classifier.input.framing.size = options.size;
-  if (classifier.model.empty()) throw Error(options.weights + " does not say which model it is for; give --model");
   classifier.build_from(options.weights, false);
   classifier.network->eval();
   return classifier;

@@ -18,7 +18,7 @@ void add_train(CLI::App& app) {
 
   command.add_option("--data", options->data, "A folder for each class, or IDX files (default: part of Fashion-MNIST)")
       ->check(CLI::ExistingDirectory);
-  command.add_option("--model", options->model, "The network (default: small for IDX files, otherwise resnet18)")
+  command.add_option("--model", options->model, "The network (default: that of --weights, or resnet18; IDX: small)")
       ->check(CLI::IsMember(model_names()));
   command.add_option("--weights", options->weights, "Weights to start from, as safetensors")->check(CLI::ExistingFile);
   CLI::Option* out =

@@ -61,10 +61,10 @@ Setup::Setup(TrainOptions given, const distributed::World& world)
 
   if (!options.weights.empty()) classifier.read_description(options.weights);
   if (!options.model.empty()) classifier.model = options.model;
-  if (classifier.model.empty()) classifier.model = in_memory && options.weights.empty() ? small_model : "resnet18";
   classifier.classes = pictures.classes;
   choose_framing(options, pictures, classifier);
   if (options.weights.empty()) {
+    if (classifier.model.empty()) classifier.model = in_memory ? small_model : "resnet18";
     classifier.build();
   } else {
     classifier.build_from(options.weights, true);

@@ -259,8 +259,8 @@ int train(const TrainOptions& options) {
   std::optional<OutputClaim> claim;
   if (!options.out.empty()) {
     if (world.rank() == 0) claim.emplace(options.out, options.resume);
-    std::signal(SIGINT, catch_signal);
-    std::signal(SIGTERM, catch_signal);
+    // mpirun follows SIGINT and SIGTERM with SIGKILL before a large model is saved, but simply passes on SIGUSR1.
+    for (const int number : {SIGINT, SIGTERM, SIGUSR1}) std::signal(number, catch_signal);
     std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error like a full disk.
   }
   return Job(setup, world).run();
