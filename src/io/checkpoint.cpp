@@ -44,6 +44,7 @@ void Checkpoint::save(const std::string& path, const Metadata& metadata) const {
 
 Metadata Checkpoint::load(const std::string& path) {
   return io::parse_file("Checkpoint::load", path, [&](std::string_view bytes) {
+    io::expect_no_pickle(bytes);
     Metadata notes = io::is_safetensors(bytes) ? io::parse_safetensors_metadata(bytes) : Metadata{};
     require(notes.contains(version_key), "it is not a checkpoint; plain weights go to load_state_dict");
     require(notes[version_key] == version, "its format version is {:.20}, not {}", notes[version_key], version);

@@ -99,6 +99,10 @@ Tensor borrow_buffer(const void* data, const Shape& shape, std::function<void()>
 
 void to_buffer(const Tensor& x, void* data, const BufferOptions& options) {
   const Ints strides = strides_of("to_buffer", data, x.shape(), options);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    require(strides[axis] != 0 || x.size(axis) == 1 || x.numel() == 0,
+            "to_buffer: strides {} would put several elements of shape {} in one place", strides, x.shape());
+  }
   runtime::copy_out(x.detach().to(options.dtype).to(options.device), data, strides, options.stream);
 }
 

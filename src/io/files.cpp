@@ -10,16 +10,21 @@ namespace {
 
 [[noreturn]] void refuse_format(std::string_view bytes) {
   if (io::is_npy(bytes)) fail("it is a single .npy array; read it with load_npy");
-  if (bytes.starts_with('\x80') && bytes.size() > 1 && bytes[1] >= 2 && bytes[1] <= 5) io::refuse_pickle();
   fail("it is neither a safetensors file nor a .npz archive");
 }
 
 }  // namespace
 
-void io::refuse_pickle() {
-  fail(
-      "it is a Python pickle, as torch.save writes, and only Python can read it. Convert it there: "
-      "safetensors.torch.save_file(torch.load(PATH, weights_only=True), 'model.safetensors')");
+void io::expect_no_pickle(std::string_view bytes) {
+  // torch.save writes a bare pickle of protocol 2 to 5, or a zip archive whose first member is one.
+  constexpr std::size_t name_length_offset = 26;
+  constexpr std::size_t name_offset = 30;
+  const bool bare = bytes.starts_with('\x80') && bytes.size() > 1 && bytes[1] >= 2 && bytes[1] <= 5;
+  const bool zipped = is_zip(bytes) && bytes.size() > name_offset &&
+                      bytes.substr(name_offset, read_unsigned(bytes, name_length_offset, 2, false)).ends_with(".pkl");
+  require(is_safetensors(bytes) || !(bare || zipped),
+          "it is a Python pickle, as torch.save writes, and only Python can read it. Convert it there: "
+          "safetensors.torch.save_file(torch.load(PATH, weights_only=True), 'model.safetensors')");
 }
 
 void save(const std::string& path, const TensorMap& tensors, const Metadata& metadata) {
@@ -37,6 +42,7 @@ void save(const std::string& path, const TensorMap& tensors, const Metadata& met
 
 TensorMap load(const std::string& path, const Device& device) {
   return io::parse_file("load", path, [&](std::string_view bytes) {
+    io::expect_no_pickle(bytes);
     if (io::is_safetensors(bytes)) return io::parse_safetensors(bytes, device);
     if (io::is_zip(bytes)) return io::parse_npz(bytes, device);
     refuse_format(bytes);
@@ -45,6 +51,7 @@ TensorMap load(const std::string& path, const Device& device) {
 
 Metadata load_metadata(const std::string& path) {
   return io::parse_file("load_metadata", path, [](std::string_view bytes) {
+    io::expect_no_pickle(bytes);
     if (io::is_safetensors(bytes)) return io::parse_safetensors_metadata(bytes);
     if (io::is_zip(bytes)) return Metadata{};
     refuse_format(bytes);
@@ -61,6 +68,7 @@ void save_npy(const std::string& path, const Tensor& tensor) {
 
 Tensor load_npy(const std::string& path, const Device& device) {
   return io::parse_file("load_npy", path, [&](std::string_view bytes) {
+    io::expect_no_pickle(bytes);
     require(!io::is_zip(bytes) && !io::is_safetensors(bytes), "it holds tensors by name; read it with load");
     return io::parse_npy(bytes, device);
   });

@@ -26,6 +26,7 @@ bool is_zip(std::string_view bytes);
 TensorMap parse_npz(std::string_view bytes, const Device& device);
 void write_npz(AtomicFile& file, const TensorMap& tensors);
 
-[[noreturn]] void refuse_pickle();
+/// Tells the owner of a .pt file what to do with it.
+void expect_no_pickle(std::string_view bytes);
 
 }  // namespace volute::io

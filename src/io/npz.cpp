@@ -59,7 +59,6 @@ TensorMap parse_npz(std::string_view bytes, const Device& device) {
   TensorMap tensors;
   for (mz_uint index = 0; index < mz_zip_reader_get_num_files(&zip); ++index) {
     std::string name = member_name(zip, index);
-    if (name.ends_with(".pkl")) refuse_pickle();
     mz_zip_archive_file_stat member;
     zip.check(mz_zip_reader_file_stat(&zip, index, &member));
     if (member.m_is_directory != MZ_FALSE) continue;
