@@ -31,5 +31,6 @@ inline std::string read_file(const std::string& path) {
 }
 
 inline void write_file(const std::string& path, const std::string& bytes) {
+  std::filesystem::remove(path);  // Some file systems wait for the disk when a file is overwritten.
   std::ofstream(path, std::ios::binary) << bytes;
 }
