@@ -8,6 +8,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-latest
+    timeout-minutes: 60
     container: python:3.11-bookworm
     steps:
       - uses: actions/checkout@v4
@@ -16,7 +17,9 @@ jobs:
 
   macos:
     runs-on: macos-15
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: tools/run check-backend metal
       - run: tools/run check-backend cpu
+      - run: tools/run check-backend metal
+        if: ${{ !cancelled() }}

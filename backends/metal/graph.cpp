@@ -20,12 +20,13 @@ struct Placement {
       : span{tensor.slot, tensor.dtype, 0, 1}, shape(shape_of(tensor)), order(shape.size()) {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return tensor.strides[axis]; });
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      const int64_t stride = tensor.strides[*axis];
-      if (stride == 0) shape[*axis] = 1;
-      dense = dense && (shape[*axis] == 1 || stride == span.count);
-      span.first += std::min<int64_t>(stride * (shape[*axis] - 1), 0);
-      span.count += std::abs(stride) * (shape[*axis] - 1);
+    for (int i = tensor.rank - 1; i >= 0; --i) {
+      const int64_t axis = order[i];
+      const int64_t stride = tensor.strides[axis];
+      if (stride == 0) shape[axis] = 1;
+      dense = dense && (shape[axis] == 1 || stride == span.count);
+      span.first += std::min<int64_t>(stride * (shape[axis] - 1), 0);
+      span.count += std::abs(stride) * (shape[axis] - 1);
     }
   }
 };

@@ -198,7 +198,7 @@ TEST_CASE("a changing scalar compiles nothing new, and objects do not pile up") 
   };
   const std::size_t settled = objects_after_adding(1, 10);
   CHECK(objects_after_adding(11, 200) == settled);
-  CHECK(x.max().item<float>() == 200 * 201 / 2 + 100);
+  CHECK(x.max().item<float>() == 100 * 201 + 200 * 0.5);
 }
 
 TEST_CASE("what the device cannot hold gets a clear error") {

@@ -51,7 +51,8 @@ struct Object : objc_object {
 
 /// Gives T its class's name. The instance of a protocol goes by the protocol's.
 template <class T>
-struct Instance : Object {
+class Instance : public Object {
+  friend T;
   Instance() : Object(T::name) {}
 };
 
