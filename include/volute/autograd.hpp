@@ -67,7 +67,7 @@ struct Function {
   std::string name = "function";
   /// Computes the outputs, with no history, and puts what backward needs in `saved`.
   std::function<Tensors(const Tensors& inputs, Tensors& saved)> forward;
-  /// Gives a gradient for each input, or an undefined tensor. Outputs that were not used get zeros as their gradient.
+  /// Gives each input a gradient of its shape, or an undefined tensor. Unused outputs get zeros as their gradient.
   std::function<Tensors(const Tensors& output_grads, const Tensors& saved)> backward;
 
   [[nodiscard]] VOLUTE_API Tensors operator()(const Tensors& inputs) const;

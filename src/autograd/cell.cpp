@@ -1,5 +1,6 @@
 #include <volute/cell.hpp>
 
+#include "autograd/checkpoint.hpp"
 #include "autograd/node.hpp"
 #include "core/fail.hpp"
 #include "runtime/queue.hpp"
@@ -33,7 +34,11 @@ runtime::CellState& Buffer::cell() const {
   return *cell_;
 }
 
-Tensor Buffer::value() const { return defined() ? cell_->value->get() : Tensor(); }
+Tensor Buffer::value() const {
+  if (!defined()) return {};
+  const Tensor* stand_in = autograd::Frame::stand_in(*this);
+  return stand_in != nullptr ? *stand_in : cell_->value->get();
+}
 
 void Buffer::assign(const Tensor& value) const {
   runtime::CellState& state = cell();
@@ -53,11 +58,10 @@ void Buffer::assign(const Tensor& value) const {
 void Buffer::update(const Tensor& value) const {
   constexpr const char* op = "update";
   const runtime::CellState& state = cell();
-  const Tensor old = state.value->get();
+  const Tensor old = this->value();
   require(value.shape() == old.shape(), "update: expected a value of shape {}, not {}", old.shape(), value.shape());
   runtime::expect_one_device(op, old, value);
   const runtime::ThreadState& thread = runtime::this_thread();
-  if (!thread.updates_enabled) return;
   runtime::Queue& queue = runtime::Queue::of(runtime::value_of(old).device);
   Tensor next = value;
   if (thread.update_condition != nullptr) {
@@ -67,6 +71,11 @@ void Buffer::update(const Tensor& value) const {
   if (const Tensor fault = queue.fault->get(); fault.defined())
     next = runtime::map(op, VL_WHERE, old.dtype(), {fault, old, next});
   next = runtime::arrange(next, layout_of(old), old.dtype());
+  autograd::Frame::note_update(*this);
+  if (!thread.updates_enabled) {
+    if (Tensor* stand_in = autograd::Frame::stand_in(*this)) *stand_in = state.tracked(next);
+    return;
+  }
   // Only the queue that computes the value can put the old one back.
   if (runtime::value_of(next).origin != &queue) runtime::launch(next);
   queue.rebind(state.value, state.tracked(next));

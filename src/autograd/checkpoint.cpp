@@ -20,9 +20,23 @@ Frame::Frame(Body body, const std::vector<Tensor>& inputs) : body_(std::move(bod
 Frame* Frame::current() { return running; }
 
 std::vector<Tensor> Frame::run(const std::vector<Tensor>& inputs) {
+  outer_ = running;
   const runtime::Scoped inside(running, this);
   const runtime::RandomTape tape(draws_);
   return body_(inputs);
+}
+
+Tensor* Frame::stand_in(const Buffer& cell) {
+  for (Frame* frame = running; frame != nullptr; frame = frame->outer_) {
+    if (const auto found = frame->stand_ins_.find(cell.identity()); found != frame->stand_ins_.end())
+      return &found->second.second;
+  }
+  return nullptr;
+}
+
+void Frame::note_update(const Buffer& cell) {
+  for (Frame* frame = running; frame != nullptr; frame = frame->outer_)
+    frame->first_values_.try_emplace(cell.identity(), cell, cell.value());
 }
 
 std::size_t Frame::note(const runtime::View& view) {
@@ -32,6 +46,8 @@ std::size_t Frame::note(const runtime::View& view) {
 
 const runtime::View& Frame::recomputed(std::size_t place) {
   if (views_.size() == shapes_.size()) return views_[place];
+  for (const Frame* frame = running; frame != nullptr; frame = frame->outer_)
+    require(frame != this, "checkpoint: the function cannot take gradients of its own ops");
   // The ops must see the same history as before, or they would save other tensors.
   const GradMode recording(true);
   const Autocast autocast(autocast_);
@@ -41,7 +57,9 @@ const runtime::View& Frame::recomputed(std::size_t place) {
   for (const Saved& input : inputs_) inputs.push_back(input.restore(nullptr));
   repeating_ = true;
   views_.clear();
+  stand_ins_ = first_values_;
   static_cast<void>(run(inputs));
+  stand_ins_.clear();
   if (!std::ranges::equal(shapes_, views_, {}, {},
                           [](const runtime::View& view) { return view.geometry.layout.shape; })) {
     views_.clear();

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
+
+#include <volute/cell.hpp>
 
 #include "autograd/node.hpp"
 
@@ -22,7 +25,15 @@ class Frame : public std::enable_shared_from_this<Frame> {
   std::size_t note(const runtime::View& view);
   const runtime::View& recomputed(std::size_t place);
 
+  /// A repeat must find cells as the first run did, so it works on stand-ins for those that the first run updated.
+  /// This is the value of a cell's stand-in, or null.
+  static Tensor* stand_in(const Buffer& cell);
+  /// Tells the running frames that a cell is about to be updated.
+  static void note_update(const Buffer& cell);
+
  private:
+  using Cells = std::map<const void*, std::pair<Buffer, Tensor>>;  // By identity.
+
   Body body_;
   std::vector<Saved> inputs_;
   std::optional<DType> autocast_ = Autocast::current();
@@ -30,6 +41,9 @@ class Frame : public std::enable_shared_from_this<Frame> {
   std::vector<Shape> shapes_;
   bool repeating_ = false;
   std::vector<runtime::View> views_;
+  Frame* outer_ = nullptr;  // While it runs.
+  Cells first_values_;
+  Cells stand_ins_;
 };
 
 }  // namespace volute::autograd

@@ -20,6 +20,18 @@ namespace {
 
 std::atomic<std::uint64_t> next_sequence = 0;
 
+struct Kind {
+  Shape shape;
+  TensorOptions options;
+};
+
+std::vector<Kind> kinds_of(const std::vector<Tensor>& tensors) {
+  std::vector<Kind> kinds;
+  kinds.reserve(tensors.size());
+  for (const Tensor& x : tensors) kinds.push_back(x.defined() ? Kind{x.shape(), x.options()} : Kind{});
+  return kinds;
+}
+
 Edge edge_to(Node& node, int output) {
   node.retain();
   return {Ref<runtime::Source>(&node), output};
@@ -129,19 +141,26 @@ Function::Tensors Function::operator()(const Tensors& inputs) const {
     const NoGrad no_grad;
     outputs = forward(inputs, saved);
   }
-  std::vector<std::pair<Shape, TensorOptions>> kinds;
-  for (const Tensor& output : outputs) kinds.emplace_back(output.shape(), output.options());
-  autograd::attach("function", outputs, inputs, saved,
-                   [name = name, rule = backward, kinds](const autograd::Step& step) {
-                     Tensors given(step.output_grads.begin(), step.output_grads.end());
-                     for (std::size_t i = 0; i < given.size(); ++i) {
-                       if (!given[i].defined()) given[i] = zeros(kinds[i].first, kinds[i].second);
-                     }
-                     const Tensors grads = rule(given, {step.saved.begin(), step.saved.end()});
-                     require(grads.size() == step.input_grads.size(), "{}: backward gave {} gradients for {} inputs",
-                             name, grads.size(), step.input_grads.size());
-                     std::ranges::copy(grads, step.input_grads.begin());
-                   });
+  // An input that is returned as it is must stay an input where it is saved.
+  for (Tensor& output : outputs) output = output.detach();
+  const auto rule = [name = name, backward = backward, given = autograd::kinds_of(inputs),
+                     made = autograd::kinds_of(outputs)](const autograd::Step& step) {
+    Tensors output_grads(step.output_grads.begin(), step.output_grads.end());
+    for (std::size_t i = 0; i < made.size(); ++i) {
+      if (!output_grads[i].defined()) output_grads[i] = zeros(made[i].shape, made[i].options);
+    }
+    const Tensors grads = backward(output_grads, {step.saved.begin(), step.saved.end()});
+    require(grads.size() == given.size(), "{}: backward gave {} gradients for {} inputs", name, grads.size(),
+            given.size());
+    for (std::size_t i = 0; i < grads.size(); ++i) {
+      if (step.needed[i] == 0 || !grads[i].defined()) continue;
+      require(grads[i].shape() == given[i].shape && grads[i].device() == given[i].options.device,
+              "{}: backward gave a gradient of shape {} on {} for input {}, of shape {} on {}", name, grads[i].shape(),
+              grads[i].device(), i, given[i].shape, given[i].options.device);
+      step.input_grads[i] = grads[i];
+    }
+  };
+  autograd::attach("function", outputs, inputs, saved, rule);
   return outputs;
 }
 

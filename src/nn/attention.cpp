@@ -10,11 +10,12 @@
 namespace volute::nn {
 namespace {
 
-// Adds a mask, as scores, to those so far.
-void add_mask(Tensor& scores, const Tensor& mask) {
-  const Tensor added =
-      mask.dtype() == DType::boolean ? where(mask, -std::numeric_limits<double>::infinity(), 0.0) : mask;
-  scores = scores.defined() ? scores + added : added;
+// A mask, as what it adds to the scores.
+Tensor as_scores(const char* name, const Tensor& mask, const Shape& shape) {
+  require(mask.shape() == shape && (mask.dtype() == DType::boolean || is_floating(mask.dtype())),
+          "MultiheadAttention: expected a bool or floating {} of shape {}, not {} of shape {}", name, shape,
+          mask.dtype(), mask.shape());
+  return mask.dtype() == DType::boolean ? where(mask, -std::numeric_limits<double>::infinity(), 0.0) : mask;
 }
 
 }  // namespace
@@ -66,13 +67,25 @@ Attended MultiheadAttention::operator()(const Tensor& query, const Tensor& key, 
   const runtime::ModuleCall call;
   const Tensor queries = project(query, 0);
   const Tensor keys = project(key, 1);
+  const Tensor values = project(value, 2);
+  require(keys.size(0) == queries.size(0) && values.shape() == keys.shape(),
+          "MultiheadAttention: the batches or lengths of the query {}, key {} and value {} do not fit", query.shape(),
+          key.shape(), value.shape());
   const auto [batch, length, sources] = std::tuple(queries.size(0), queries.size(2), keys.size(2));
   Tensor mask;
-  if (const Tensor& given = options.attn_mask; given.defined())
-    add_mask(mask, given.rank() == 3 ? given.reshape({batch, heads_, length, sources}) : given);
-  if (options.key_padding_mask.defined()) add_mask(mask, options.key_padding_mask.reshape({batch, 1, 1, sources}));
+  if (const Tensor& given = options.attn_mask; given.defined()) {
+    mask =
+        given.rank() == 3
+            ? as_scores("attn_mask", given, {batch * heads_, length, sources}).reshape({batch, heads_, length, sources})
+            : as_scores("attn_mask", given, {length, sources});
+  }
+  if (const Tensor& given = options.key_padding_mask; given.defined()) {
+    const Shape shape = query.rank() == 2 ? Shape{sources} : Shape{batch, sources};
+    const Tensor padding = as_scores("key_padding_mask", given, shape).reshape({batch, 1, 1, sources});
+    mask = mask.defined() ? mask + padding : padding;
+  }
   const Tensor weights = attention_weights(queries, keys, {mask, training() ? dropout_ : 0, options.is_causal});
-  const Tensor mixed = matmul(weights, project(value, 2)).transpose(1, 2).flatten(2);
+  const Tensor mixed = matmul(weights, values).transpose(1, 2).flatten(2);
   Attended result{out_proj(query.rank() == 2 ? mixed.squeeze(0) : batch_first_ ? mixed : mixed.transpose(0, 1)), {}};
   if (options.need_weights) result.weights = options.average_attn_weights ? weights.mean(1) : weights;
   if (options.need_weights && query.rank() == 2) result.weights = result.weights.squeeze(0);

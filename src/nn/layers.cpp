@@ -72,6 +72,8 @@ std::string ConvTransposeBase::settings() const {
 
 Linear::Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options)
     : in_features_(in_features), out_features_(out_features) {
+  require(in_features >= 0 && out_features >= 0, "Linear: expected sizes that are not negative, not {} and {}",
+          in_features, out_features);
   initialize(*this, {out_features, in_features}, out_features, options);
 }
 

@@ -164,7 +164,12 @@ TensorMap Module::state_dict() const {
 }
 
 LoadReport Module::load_state_dict(const TensorMap& state, const LoadOptions& options) {
-  return load_cells(saved_cells(*this), state, options.strict);
+  std::vector<Named<Buffer>> cells = saved_cells(*this);
+  // Many published weights are older than this counter, and PyTorch loads them.
+  std::erase_if(cells, [&](const Named<Buffer>& cell) {
+    return cell.name.ends_with("num_batches_tracked") && !state.contains(cell.name);
+  });
+  return load_cells(cells, state, options.strict);
 }
 
 std::ostream& operator<<(std::ostream& out, const Module& module) {

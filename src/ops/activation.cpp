@@ -61,7 +61,9 @@ Tensor prelu(const Tensor& x, const Tensor& weight) {
   const bool shared = weight.numel() == 1;
   require(shared || (weight.rank() == 1 && x.rank() >= 2 && weight.numel() == x.size(1)),
           "prelu: slopes of shape {} do not fit an input of shape {}", weight.shape(), x.shape());
-  return where(x > 0, x, multiply(x, shared ? weight.reshape({}) : along_axis(weight, 1, x.rank()), x.dtype()));
+  expect_floating("prelu", x);
+  const Tensor slope = shared ? weight.reshape({}) : along_axis(weight, 1, x.rank());
+  return where(x > 0, x, multiply(x, slope, wide(x.dtype())).to(x.dtype()));
 }
 
 Tensor elu(const Tensor& x, double alpha) { return scaled_elu("elu", x, alpha, 1); }

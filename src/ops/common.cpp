@@ -19,6 +19,12 @@ void expect_alike(const char* op, const Tensor& a, const Tensor& b) {
   runtime::expect_one_device(op, a, b);
 }
 
+void expect_broadcast(const char* op, const char* name, const Tensor& x, const Shape& shape) {
+  if (!x.defined()) return;
+  require(broadcast_shapes(op, x.shape(), shape) == shape, "{}: the {} of shape {} does not broadcast to {}", op, name,
+          x.shape(), shape);
+}
+
 Tensor autocast(const Tensor& x, const Layout* layout) {
   if (!x.defined()) return x;
   const bool casts = is_floating(x.dtype()) && x.dtype() != DType::f64;

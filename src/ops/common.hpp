@@ -29,6 +29,9 @@ void expect_floating(const char* op, const Tensor& x);
 /// Throws unless both have one floating dtype and one device.
 void expect_alike(const char* op, const Tensor& a, const Tensor& b);
 
+/// Throws unless a tensor, if it is defined, broadcasts to this shape. `name` says what it is.
+void expect_broadcast(const char* op, const char* name, const Tensor& x, const Shape& shape);
+
 /// Arithmetic whose result has the given dtype, whatever the operands have. It saves casts in composites.
 Tensor add(const Operand& a, const Operand& b, DType dtype);
 Tensor subtract(const Operand& a, const Operand& b, DType dtype);

@@ -93,6 +93,8 @@ Tensor index_add(const Tensor& x, int axis, const Tensor& index, const Tensor& s
   require(index.rank() <= 1 && source.shape() == lines(x, axis, index).shape() && source.dtype() == x.dtype(),
           "{}: an index of shape {} and a {} source of shape {} do not fit {} of shape {}", op, index.shape(),
           source.dtype(), source.shape(), x.dtype(), x.shape());
+  runtime::expect_one_device(op, x, index);
+  runtime::expect_one_device(op, x, source);
   return scatter_clamped(x, axis, lines(x, axis, checked(op, index, x.size(axis))), source);
 }
 

@@ -56,10 +56,15 @@ Tensor of_labels(const char* op, const Tensor& log_probabilities, const Tensor& 
   return reduced(zero_where(ignored, -gains), options.reduction, like, weights);
 }
 
-Tensor difference(const char* op, const Tensor& x, const Tensor& target) {
+void check_target(const char* op, const Tensor& x, const Tensor& target) {
   require(x.shape() == target.shape(), "{}: the input has the shape {}, and the target {}", op, x.shape(),
           target.shape());
   expect_floating(op, x);
+  runtime::expect_one_device(op, x, target);
+}
+
+Tensor difference(const char* op, const Tensor& x, const Tensor& target) {
+  check_target(op, x, target);
   return subtract(x, target, wide(promote(x.dtype(), target.dtype())));
 }
 
@@ -94,7 +99,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options) {
-  static_cast<void>(difference("binary_cross_entropy_with_logits", logits, target));
+  constexpr const char* op = "binary_cross_entropy_with_logits";
+  check_target(op, logits, target);
+  expect_broadcast(op, "weight", options.weight, logits.shape());
+  expect_broadcast(op, "pos_weight", options.pos_weight, logits.shape());
   const Tensor x = wide(logits);
   const Tensor t = target.to(x.dtype());
   const Tensor likelihood =

@@ -108,6 +108,9 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Attention
     scores = where(tril(full({query.size(-2), key.size(-2)}, true, {.device = query.device()})), scores, barred);
   const Tensor& mask = options.attn_mask;
   if (!mask.defined()) return dropout(softmax(scores, -1), options.dropout_p).to(products.dtype());
+  expect_broadcast("attention", "mask", mask, scores.shape());
+  require(mask.dtype() == DType::boolean || is_floating(mask.dtype()),
+          "attention: expected a bool or floating mask, not {}", mask.dtype());
   scores = mask.dtype() == DType::boolean ? where(mask, scores, barred) : scores + mask;
   const Tensor blind = all(scores == barred, -1, true);
   return dropout(zero_where(blind, softmax(zero_where(blind, scores), -1)), options.dropout_p).to(products.dtype());
@@ -115,6 +118,8 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Attention
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  require(key.rank() >= 2 && value.rank() >= 2 && key.size(-2) == value.size(-2),
+          "attention: values of shape {} do not fit keys of shape {}", value.shape(), key.shape());
   return matmul(attention_weights(query, key, options), value);
 }
 

@@ -72,7 +72,7 @@ Tensor sum_over(const Tensor& x, std::uint32_t axes, DType dtype) {
 Tensor mean_over(const Tensor& x, std::uint32_t axes, DType dtype) {
   return History("mean", reduce(VL_MEAN, x, axes, dtype))
       .wrt(x, [axes, shape = x.shape(), own = x.dtype()](const Tensor& dy) {
-        return multiply(dy, 1 / static_cast<double>(row_length(shape, axes)), own).expand(shape);
+        return multiply(dy, 1 / std::max(static_cast<double>(row_length(shape, axes)), 1.0), own).expand(shape);
       });
 }
 
@@ -115,7 +115,10 @@ Tensor prod(const Tensor& x, const Ints& axes, bool keepdim) {
     const Tensor is_zero = input == 0;
     const Tensor others = where(is_zero, 1, wide(input));
     const Tensor other_zeros = sum_over(is_zero, bits, DType::i64) - is_zero;
-    return zero_where(other_zeros > 0, dy * prod(others, axes, true) / others);
+    // One other zero stays in the product as a factor, since the second derivative depends on it.
+    const Tensor own_zero = zero_where(~is_zero, input);
+    const Tensor factor = where(other_zeros == 0, 1, sum_over(own_zero, bits, others.dtype()) - own_zero);
+    return zero_where(other_zeros > 1, dy * prod(others, axes, true) / others * factor);
   };
   return finish(History("prod", reduce(VL_PROD, x, bits, summed(x.dtype()))).wrt(x, rule, x), bits, keepdim);
 }

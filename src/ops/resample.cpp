@@ -14,7 +14,7 @@ Tensor resize_axis(const Tensor& x, int axis, std::int64_t count, double step, c
   const std::int64_t size = x.size(axis);
   const auto last = static_cast<double>(size - 1);
   const bool nearest = options.mode == Interpolation::nearest;
-  if (count == size && step == 1) return x;
+  if (count == size) return x;
   if (nearest && count % size == 0 && step == static_cast<double>(size) / static_cast<double>(count))
     return repeat_interleave(x, count / size, axis);
   if (options.align_corners) step = count > 1 ? last / static_cast<double>(count - 1) : 0;
@@ -85,6 +85,8 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
   const int dimensions = spatial_rank(op, x.shape());
   expect_floating(op, x);
   expect_floating(op, grid);
+  runtime::expect_one_device(op, x, grid);
+  require(row_length(x.shape(), ~3U) > 0, "{}: the input of shape {} has no cells to read", op, x.shape());
   require(grid.rank() == x.rank() && grid.size(0) == x.size(0) && grid.size(-1) == dimensions,
           "{}: a grid of shape {} does not fit an input of shape {}", op, grid.shape(), x.shape());
   const std::vector<Tensor> coordinates = unbind(wide(grid).flatten(1, -2).unsqueeze(1), -1);

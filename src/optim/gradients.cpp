@@ -35,6 +35,7 @@ Tensor grad_norm(const std::vector<Parameter>& parameters, double norm_type) {
 }
 
 Ignorable clip_grad_norm(const std::vector<Parameter>& parameters, double max_norm, double norm_type) {
+  require(max_norm >= 0, "clip_grad_norm: expected a limit that is not negative, not {}", max_norm);
   const Tensor total = grad_norm(parameters, norm_type);
   const Tensor factor = minimum(max_norm / (total + 1e-6), 1);
   change_grads(parameters, [&](const Tensor& gradient) { return gradient * factor.to(gradient.device()); });
@@ -42,6 +43,7 @@ Ignorable clip_grad_norm(const std::vector<Parameter>& parameters, double max_no
 }
 
 void clip_grad_value(const std::vector<Parameter>& parameters, double limit) {
+  require(limit >= 0, "clip_grad_value: expected a limit that is not negative, not {}", limit);
   change_grads(parameters, [&](const Tensor& gradient) { return clamp(gradient, -limit, limit); });
 }
 

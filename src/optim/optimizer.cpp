@@ -41,6 +41,8 @@ Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;
 Optimizer::~Optimizer() = default;
 
 void Optimizer::add_group(const std::vector<Parameter>& parameters) {
+  require(!parameters.empty() || !groups_.empty(),
+          "optimizer: there are no parameters; does the model name its members with VOLUTE_MEMBERS?");
   std::set<const void*> others;
   std::set<const void*> own;
   for (const Parameter& parameter : this->parameters()) others.insert(parameter.identity());

@@ -65,7 +65,8 @@ class VOLUTE_API Module {
   /// A snapshot of the parameters and buffers under PyTorch's keys. It copies nothing.
   [[nodiscard]] TensorMap state_dict() const;
   /// Takes values from any device and dtype. Of tied keys, one is enough. A strict load that finds missing, unexpected
-  /// or misshapen keys throws one error that lists them all, and changes nothing.
+  /// or misshapen keys throws one error that lists them all, and changes nothing. Only batch norm's
+  /// num_batches_tracked may be left out.
   LoadReport load_state_dict(const TensorMap& state, const LoadOptions& options = {});
 
   /// Adds what VOLUTE_MEMBERS names. Override it, and call the base's, to name more members at run time.
