@@ -21,9 +21,17 @@ spdlog::level::level_enum native(LogLevel level) { return levels[static_cast<std
 // A logger of our own leaves spdlog's registry to the program.
 struct Log {
   Log() {
-    const char* name = std::getenv("VOLUTE_LOG");
-    logger.set_level(name != nullptr && *name != 0 ? spdlog::level::from_str(name) : spdlog::level::warn);
     logger.set_pattern("[%T.%e volute %^%l%$] %v");
+    logger.set_level(spdlog::level::warn);
+    const char* name = std::getenv("VOLUTE_LOG");
+    if (name == nullptr || *name == 0) return;
+    // spdlog takes a name that it does not know for "off".
+    const spdlog::level::level_enum level = spdlog::level::from_str(name);
+    if (level != spdlog::level::off || std::string_view(name) == "off") {
+      logger.set_level(level);
+    } else {
+      logger.warn(std::string("VOLUTE_LOG should be debug, info, warning, error or off, not ") + name);
+    }
   }
 
   spdlog::logger logger{"volute", std::make_shared<spdlog::sinks::stderr_color_sink_mt>()};

@@ -9,6 +9,9 @@ namespace runtime {
 DeviceState::DeviceState(const vl_backend& backend, int device_index)
     : api(backend), name(backend.name), index(device_index) {
   if (api.open(index, &handle, &info) != VL_OK) fail("{}", api.last_error());
+  require(is_host() || (api.allocate && api.release && api.allocate_pinned && api.upload && api.download &&
+                        api.create_stream && api.record_event && api.host_wait && api.destroy_event),
+          "its device is not the host, and its table lacks memory, copies, streams or events");
 }
 
 Stream& DeviceState::stream() {

@@ -142,13 +142,18 @@ TEST_CASE("what cannot be lowered runs on the default device, with one warning, 
   vl::allow_fallback(true);
 }
 
-TEST_CASE("a backend with a taken name or another ABI version is not registered", "[core]") {
+TEST_CASE("a backend with a taken name, another ABI version or no memory is not registered", "[core]") {
   vl_backend table = original();
   CHECK_THROWS_WITH(vl::register_backend(table), ContainsSubstring("already"));
   table.name = "future";
   ++table.abi_version;
   CHECK_THROWS_WITH(vl::register_backend(table), ContainsSubstring("ABI version"));
   CHECK_THROWS_WITH(vl::Device("future"), ContainsSubstring("unknown device") && ContainsSubstring("reference"));
+  const auto without_memory = [](vl_backend& changed) {
+    changed.allocate = nullptr;
+    changed.open = [](std::int32_t /*index*/, vl_device** /*device*/, vl_device_info* /*info*/) { return VL_OK; };
+  };
+  CHECK_THROWS_WITH(altered("no-memory", without_memory), ContainsSubstring("lacks memory"));
 }
 
 // CMakeLists.txt puts them in VOLUTE_BACKEND_PATH.

@@ -71,7 +71,9 @@ void cache(const std::string& seed) {
   write_file(seed, read_file(entry));
   parse = [](std::string_view bytes) {
     write_file(entry, std::string(bytes));
-    if (vl::runtime::load_cached("key").value_or("data") != "data") std::abort();
+    // The fuzzer learns checksums from comparisons, so it does make other valid entries.
+    const std::optional<std::string> data = vl::runtime::load_cached("key");
+    if (data && (*data != bytes.substr(bytes.find('\n') + 1) || vl::runtime::load_cached("other key"))) std::abort();
   };
 }
 
