@@ -53,10 +53,16 @@ int loops_over(std::int64_t elements, const std::function<void()>& ops) {
   return count;
 }
 
-std::vector<Observation> run_eagerly(const ProgramOptions& options) {
+std::vector<Observation> run_eagerly(const ProgramOptions& options, decltype(run_program) run = run_program) {
   vl::eager(true);
   const AtExit restore{[] { vl::eager(false); }};
-  return run_program(options);
+  return run(options);
+}
+
+// VOLUTE_TEST_PROGRAMS asks for more of them.
+unsigned program_count() {
+  const char* count = std::getenv("VOLUTE_TEST_PROGRAMS");
+  return count != nullptr ? std::stoul(count) : 40;
 }
 
 void expect_same(const ProgramOptions& options, const std::vector<Observation>& actual,
@@ -81,13 +87,11 @@ nn::Sequential small_net() {
 
 }  // namespace
 
-// VOLUTE_TEST_PROGRAMS asks for more of them.
 TEST_CASE("random programs give the same values and gradients eager, fused and replayed") {
-  const char* count = std::getenv("VOLUTE_TEST_PROGRAMS");
   std::int64_t eager_kernels = 0;
   std::int64_t fused_kernels = 0;
   const std::int64_t replays = work().replays;
-  for (unsigned seed = 0; seed < (count != nullptr ? std::stoul(count) : 40); ++seed) {
+  for (unsigned seed = 0; seed < program_count(); ++seed) {
     const ProgramOptions options{seed, seed % 3 == 0 ? vl::DType::f64 : vl::DType::f32};
     CAPTURE(seed);
     std::vector<Observation> expected;
@@ -98,6 +102,15 @@ TEST_CASE("random programs give the same values and gradients eager, fused and r
   }
   CHECK(2 * fused_kernels < eager_kernels);
   if (device_replays()) CHECK(work().replays - replays > 100);
+}
+
+TEST_CASE("random tangles of views give the same values and gradients eager and fused") {
+  // A GPU compiles a kernel for most of their loops.
+  for (unsigned seed = 0; seed < program_count() * (test_device().backend() == "cuda" ? 1 : 10); ++seed) {
+    const ProgramOptions options{seed, vl::DType::f32};
+    CAPTURE(seed);
+    expect_same(options, run_tangle(options), run_eagerly(options, run_tangle));
+  }
 }
 
 TEST_CASE("two threads run one random program side by side, sharing its plans") {
@@ -244,6 +257,11 @@ TEST_CASE("some training", "[.]") {
 TEST_CASE("VOLUTE_EAGER turns fusion off") {
   CHECK_THAT(run_in_new_process("VOLUTE_EAGER=1", "some training"), ContainsSubstring("unfused"));
   CHECK_THAT(run_in_new_process("VOLUTE_EAGER=0", "some training"), ContainsSubstring("fused well"));
+}
+
+TEST_CASE("VOLUTE_LOG sets the level, and a misspelt one is reported") {
+  CHECK_THAT(run_in_new_process("VOLUTE_LOG=debug", "some training"), ContainsSubstring("plan for"));
+  CHECK_THAT(run_in_new_process("VOLUTE_LOG=verbose", "some training"), ContainsSubstring("not verbose"));
 }
 
 TEST_CASE("VOLUTE_PROFILE writes a trace and a table") {

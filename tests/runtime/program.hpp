@@ -1,4 +1,4 @@
-// Random training programs. A seed fixes a program, whichever way the runtime runs it.
+// Random programs. A seed fixes a program, whichever way the runtime runs it.
 #pragma once
 
 #include <volute/tensor.hpp>
@@ -19,4 +19,7 @@ struct Observation {
   volute::Tensor value;
 };
 
+/// Trains a random network, with reads, branches, exceptions and the like along the way.
 std::vector<Observation> run_program(const ProgramOptions& options);
+/// Differentiates a tangle of views, writes and reductions over f32 tensors of any shape.
+std::vector<Observation> run_tangle(const ProgramOptions& options);
