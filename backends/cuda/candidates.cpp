@@ -16,7 +16,12 @@ Candidates product_candidates(Gpu& gpu, const vl_task& task) {
   const vl_op& op = task.ops[0];
   const bool is_conv = backend::is_conv(op.kind);
   const bool is_chain = backend::is_chain(task);
-  if (is_conv && op.conv.groups > 1) return joined(conv::candidates(gpu, task), is_chain ? Candidates() : vendor_candidates(gpu, task));
+  if (is_conv && op.conv.groups > 1) {
+    // cuDNN is never close on depthwise, and timing it takes seconds.
+    const Candidates own = conv::candidates(gpu, task);
+    const bool alone = is_chain || (op.conv.path == VL_DEPTHWISE && !own.empty());
+    return alone ? own : joined(own, vendor_candidates(gpu, task));
+  }
 
   // The kernels for narrow groups also suit stems, and other filters over few channels.
   const Candidates dense = gemm_candidates(gpu, task);
@@ -24,7 +29,8 @@ Candidates product_candidates(Gpu& gpu, const vl_task& task) {
   const bool is_narrow = is_conv && (channels < 8 || (channels <= 32 && backend::volume(op.conv.window.kernel) > 1));
   const Candidates own = is_narrow ? joined(dense, conv::candidates(gpu, task)) : dense;
   if (is_chain) return own.empty() ? own : joined(own, unchained_candidates(gpu, task));
-  return channels < 8 && is_conv ? joined(own, vendor_candidates(gpu, task)) : joined(vendor_candidates(gpu, task), own);
+  return channels < 8 && is_conv ? joined(own, vendor_candidates(gpu, task))
+                                 : joined(vendor_candidates(gpu, task), own);
 }
 
 }  // namespace

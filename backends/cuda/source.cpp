@@ -19,17 +19,21 @@ void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) throw std::runtime_error(fmt::format("NVRTC: {}", nvrtcGetErrorString(result)));
 }
 
-// What a translation unit's machine code depends on, beside its own text.
-const std::string& toolchain() {
-  static const std::string text = [] {
-    int major = 0;
-    int minor = 0;
-    check(nvrtcVersion(&major, &minor));
-    std::string sources;
-    for (const EmbeddedFile& file : embedded_files()) sources += file.text;
-    return fmt::format("nvrtc {}.{} {:x}", major, minor, std::hash<std::string>{}(sources));
-  }();
-  return text;
+// What a translation unit's machine code depends on, beside its own text: the compiler, and the files that it names.
+std::string toolchain(const std::string& text) {
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  std::string sources = text;
+  std::vector<EmbeddedFile> unnamed(embedded_files().begin(), embedded_files().end());
+  const auto take = [&](const EmbeddedFile& file) {
+    const bool named = sources.find(fmt::format("\"{}\"", file.path)) != std::string::npos;
+    if (named) sources += file.text;
+    return named;
+  };
+  while (std::erase_if(unnamed, take) != 0) {
+  }
+  return fmt::format("nvrtc {}.{} {:x}", major, minor, std::hash<std::string>{}(sources));
 }
 
 std::string run_nvrtc(const std::string& text, int architecture) {
@@ -91,7 +95,7 @@ std::string Source::text() const {
 
 std::string compile(const std::string& text, int architecture, const vl_host* host) {
   if (host == nullptr) return run_nvrtc(text, architecture);
-  const std::string key = fmt::format("{} sm_{}\n{}", toolchain(), architecture, text);
+  const std::string key = fmt::format("{} sm_{}\n{}", toolchain(text), architecture, text);
   std::string code;
   const auto found = [](void* result, const void* data, std::size_t bytes) {
     static_cast<std::string*>(result)->assign(static_cast<const char*>(data), bytes);

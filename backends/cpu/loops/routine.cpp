@@ -27,6 +27,7 @@ class Compiler {
     routine_.value_count_ = static_cast<int>(actions_.size());
     for (const Output& output : outputs) add_store(output, outputs.size() > 1);
     assign_registers(kept);
+    add_prefetches();
   }
 
  private:
@@ -60,7 +61,10 @@ class Compiler {
     routine_.used_ |= Ports{1} << port;
     routine_.repeating_ |= Ports{ports_[port].repeats} << port;
     const vl_dtype dtype = ports_[port].dtype;
-    return {.kind = kind, .direct = dtype == working_dtype(dtype), .port = port, .depends = Ports{1} << port,
+    return {.kind = kind,
+            .direct = dtype == working_dtype(dtype),
+            .port = port,
+            .depends = Ports{1} << port,
             .mover = mover_for(dtype)};
   }
 
@@ -74,7 +78,8 @@ class Compiler {
     }
     if (opcode == VL_SCALAR || opcode == VL_CONSTANT) {
       const Kind kind = opcode == VL_SCALAR ? Kind::scalar : Kind::constant;
-      return narrowed(add({.kind = kind, .step = filling_for(dtype), .immediate = instruction.immediate}, dtype), dtype);
+      return narrowed(add({.kind = kind, .step = filling_for(dtype), .immediate = instruction.immediate}, dtype),
+                      dtype);
     }
     std::vector<int> operands;
     bool exact = true;
@@ -141,11 +146,41 @@ class Compiler {
     }
   }
 
+  // A tile is read in a burst, and then memory would idle through the other steps. These keep it busy, evenly.
+  void add_prefetches() {
+    std::vector<Action> prefetches;
+    for (int port = 0; port < std::ssize(ports_); ++port) {
+      if ((routine_.used_ >> port & 1U) == 0 || !ports_[port].streams) continue;
+      prefetches.push_back(
+          {.kind = Kind::prefetch, .port = port, .bytes = static_cast<int>(backend::size_of(ports_[port].dtype))});
+    }
+    const std::size_t count = actions_.size();
+    for (std::size_t i = prefetches.size(); i-- > 0;)
+      actions_.insert(actions_.begin() + count * i / prefetches.size(), prefetches[i]);
+  }
+
   Routine& routine_;
   std::vector<Action>& actions_;
   std::span<const vl_instruction> code_;
   std::span<const Port> ports_;
 };
+
+namespace {
+
+// Asks for the tile after next.
+void prefetch(const View& view, Extent extent, int64_t size) {
+  if (view.column != 1) return;
+  if (view.row == extent.columns) extent = {1, extent.count()};
+  const bool goes_down = extent.rows > 1 || (view.row > extent.columns && view.row <= 4096);
+  const char* row = static_cast<const char*>(view.base) +
+                    (view.offset + (goes_down ? 2 * extent.rows * view.row : 2 * tile_size)) * size;
+  for (int64_t r = 0; r < extent.rows; ++r, row += view.row * size) {
+    for (int64_t byte = 0; byte < extent.columns * size; byte += 64) __builtin_prefetch(row + byte, 0, 2);
+    asm volatile("");  // GCC drops a function that only prefetches.
+  }
+}
+
+}  // namespace
 
 Routine::Routine(std::span<const vl_instruction> code, std::span<const Port> ports, std::span<const Output> outputs,
                  std::span<const int> kept) {
@@ -160,8 +195,8 @@ Machine::Machine(const Routine& routine, const vl_scalar* scalars)
 
 void Machine::run(const View* views, Extent extent) {
   using Kind = Routine::Action::Kind;
-  const bool covered = extent.columns == held_.columns ? extent.rows <= held_.rows
-                                                       : extent.rows == 1 && extent.columns < held_.columns;
+  const bool covered =
+      extent.columns == held_.columns ? extent.rows <= held_.rows : extent.rows == 1 && extent.columns < held_.columns;
   Ports changed = stale_;
   for (Ports rest = routine_.repeating_; rest != 0; rest &= rest - 1) {
     const int port = std::countr_zero(rest);
@@ -206,6 +241,9 @@ void Machine::run(const View* views, Extent extent) {
         action.step(out, action.kind == Kind::scalar ? scalars_ + action.immediate.i : &action.immediate, nullptr,
                     nullptr, count);
         break;
+      case Kind::prefetch:
+        prefetch(views[action.port], extent, action.bytes);
+        continue;
       case Kind::store:
         if (direct != values_[action.value]) {
           action.mover.store(values_[action.value], extent.columns, extent, views[action.port]);

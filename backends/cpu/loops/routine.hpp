@@ -20,7 +20,8 @@ using Ports = std::uint64_t;
 /// A tensor that a routine reads or writes.
 struct Port {
   vl_dtype dtype;
-  bool repeats;  ///< Whether tile after tile may see the same elements.
+  bool repeats;          ///< Whether tile after tile may see the same elements.
+  bool streams = false;  ///< Whether it is too large to be found in cache.
 };
 
 struct Output {
@@ -44,7 +45,7 @@ class Routine {
   friend class Compiler;
 
   struct Action {
-    enum class Kind : std::uint8_t { compute, load, index, scalar, constant, store };
+    enum class Kind : std::uint8_t { compute, load, index, scalar, constant, store, prefetch };
 
     Kind kind;
     /// Whether the result is still good while the ports that it depends on stay where they are.

@@ -40,7 +40,8 @@ bool writes_elements_and_channels(const vl_op& loop, const vl_tensor& whole) {
   const auto needs_place = [](const vl_instruction& instruction) { return instruction.opcode == VL_ARGMAX; };
   return backend::pass_count(loop) == 1 && std::ranges::all_of(backend::outputs(loop), fits) &&
          std::ranges::none_of(backend::instructions(loop), needs_place) &&
-         (loop.kind == VL_MAP || (partial_size(loop) != 0 && count_along(loop.outputs[0], ~axes) == extent.channels &&
+         (loop.kind == VL_MAP || (partial_size(loop) != 0 && partial_size(loop) <= 48 &&
+                                  count_along(loop.outputs[0], ~axes) == extent.channels &&
                                   !std::ranges::all_of(backend::outputs(loop), [&](const vl_tensor& output) {
                                     return backend::varies_along(output, axes);
                                   })));
@@ -80,7 +81,9 @@ Chain::Chain(Gpu& gpu, const vl_task& task) {
       "{}#include \"device/chain.cuh\"\n{}"
       "using Input0 = ChainInput<Before0>;\nusing Input1 = ChainInput<Before1>;\nusing Output = ChainOutput<After>;\n",
       operands_.declaration(), code_);
-  if (task.after != nullptr && task.after->kind == VL_REDUCE) merger_.emplace(gpu, *task.after);
+  if (task.after == nullptr || task.after->kind != VL_REDUCE) return;
+  merger_.emplace(gpu, *task.after);
+  partial_size_ = static_cast<int>(partial_size(*task.after));
 }
 
 // `given` is the number of the loop's tensor that the op itself reads or writes.

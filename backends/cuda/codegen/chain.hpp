@@ -31,6 +31,8 @@ class Chain {
   [[nodiscard]] bool reduces() const { return merger_.has_value(); }
   /// The room that those take, a multiple of 256 bytes. It is 0 without reductions.
   [[nodiscard]] std::size_t partial_bytes(int64_t rows) const;
+  /// The shared memory that store_partials takes, for threads with so many channels each.
+  [[nodiscard]] int scratch_bytes(int threads, int lanes) const { return threads * lanes * partial_size_; }
   /// Merges the rows in a fixed order and computes the per-channel results. It does nothing without reductions.
   void finish(Queue& queue, const vl_launch& launch, const void* partials, int64_t rows) const;
 
@@ -40,6 +42,7 @@ class Chain {
   OperandTable operands_;
   std::string code_;
   std::optional<Merger> merger_;
+  int partial_size_ = 0;
 };
 
 }  // namespace volute::cuda

@@ -26,7 +26,7 @@ class Convolution final : public Kernel {
       : chain_(gpu, task), filter_(problem.filter), geometry_(problem.geometry) {
     const Source source = source_of(task, chain_, plan);
     convolve_ = gpu.function(source, "convolve");
-    const int scratch = task.after != nullptr ? plan.threads * static_cast<int>(partial_size(*task.after)) : 0;
+    const int scratch = chain_.scratch_bytes(plan.threads, plan.lanes);
     grid_ = {.threads = plan.threads, .shared_bytes = std::max(plan.shared_bytes, scratch)};
     const int resident = gpu.resident_blocks(convolve_, grid_.threads, grid_.shared_bytes);
     const int64_t rows = plan.spread(geometry_, resident / gpu.properties().multiprocessors);

@@ -115,6 +115,7 @@ Plan plan_of(const Problem& problem, Strips tiling) {
           .type = "Strips",
           .tiling = ints_of(tiling),
           .threads = tiling.threads(),
+          .lanes = tiling.vector,
           .shared_bytes = tiling.shared_bytes(),
           .columns = tiling.columns(),
           .spread = [=](Geometry& geometry, int resident) {

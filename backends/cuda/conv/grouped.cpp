@@ -193,6 +193,7 @@ Plan plan_of(const Problem& problem, const Tiles& tiling) {
           .type = "Tiles",
           .tiling = ints_of(tiling),
           .threads = tiling.threads(),
+          .lanes = tiling.target.vector,
           .shared_bytes = tiling.shared_bytes(),
           .columns = tiling.columns(),
           .partials = turns(tiling),

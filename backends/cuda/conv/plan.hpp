@@ -62,6 +62,7 @@ struct Plan {
   std::string type;
   std::vector<int> tiling;  ///< The ints that it consists of.
   int threads = 0;
+  int lanes = 0;  ///< The channels that a thread writes at once.
   int shared_bytes = 0;
   int columns = 0;       ///< The grid is so many blocks wide.
   int partials = 1;      ///< How many rows of partial sums each row of the grid writes.

@@ -190,14 +190,17 @@ struct ChainOutput {
     DEVICE Partial partial(int i) const { return lanes_.template partial<0>(i); }
 
     /// Merges the partials of a block whose thread t has the same channels as thread t % columns, and stores them in
-    /// row[channel + i] unless `valid` is false. All threads call it. `scratch` is one shared Partial for each thread,
+    /// row[channel + i] unless `valid` is false. All threads call it. `scratch` is V shared Partials for each thread,
     /// and may be memory that the block has just finished with.
     DEVICE void store_partials(void* scratch, Partial* row, int columns, bool valid = true) const {
       if constexpr (reduces) {
-        UNROLL for (int i = 0; i < V; ++i) {
-          const Partial total = merge_columns(partial(i), static_cast<Partial*>(scratch), columns);
-          if (valid && threadIdx.x < columns) row[channel_ + i] = total;
-        }
+        auto* all = static_cast<Partial*>(scratch);
+        const int first = threadIdx.x / columns * columns * V + threadIdx.x % columns;
+        __syncthreads();
+        UNROLL for (int i = 0; i < V; ++i) all[first + i * columns] = partial(i);
+        fold(all, blockDim.x * V, columns * V);
+        if (!valid || threadIdx.x >= columns) return;
+        UNROLL for (int i = 0; i < V; ++i) row[channel_ + i] = all[first + i * columns];
       }
     }
 

@@ -28,8 +28,8 @@ class Product final : public Kernel {
     product_ = gpu.function(source, "product");
     if (tiling.biased != 0) bias_ = op.inputs[2].slot;
 
-    const int partial = task.after != nullptr ? static_cast<int>(partial_size(*task.after)) : 0;
-    grid_ = {.threads = tiling.threads(), .shared_bytes = std::max(tiling.shared_bytes(), partial * tiling.threads())};
+    grid_ = {.threads = tiling.threads(),
+             .shared_bytes = std::max(tiling.shared_bytes(), chain_.scratch_bytes(tiling.threads(), chunk))};
     const int resident = gpu.resident_blocks(product_, grid_.threads, grid_.shared_bytes);
     const int64_t columns = ceil_div(sizes_.n, tiling.width);
     const int64_t tiles = ceil_div(sizes_.m, tiling.height());
@@ -44,8 +44,9 @@ class Product final : public Kernel {
           std::bit_floor<std::uint64_t>(std::clamp<int64_t>(std::min<int64_t>(spare, sizes_.splits / 4), 1, 16)));
       const int64_t rows = ceil_div(sizes_.m, total_threads / tiling.out_chunks / ways_);
       partial_rows_ = chain_.reduces() ? std::min<int64_t>(rows, 128) : rows;
-      total_grid_ = {
-          {columns * partial_rows_}, total_threads, total_threads * std::max<int>(partial, sizeof(float) * chunk)};
+      total_grid_ = {{columns * partial_rows_},
+                     total_threads,
+                     std::max<int>(chain_.scratch_bytes(total_threads, chunk), total_threads * sizeof(float) * chunk)};
       sums_bytes_ = round_up(int64_t{sizeof(float)} * sizes_.splits * sizes_.m * sizes_.n, 256);
     }
     info.workspace_bytes = sums_bytes_ + chain_.partial_bytes(partial_rows_);

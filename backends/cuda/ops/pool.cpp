@@ -33,7 +33,7 @@ class Pool final : public Kernel {
     width_ = groups <= 64 ? groups : 32;
     const int depth = 256 / width_;
     grid_.threads = width_ * depth;
-    grid_.shared_bytes = chain_.reduces() ? grid_.threads * static_cast<int>(partial_size(*task.after)) : 0;
+    grid_.shared_bytes = chain_.scratch_bytes(grid_.threads, lanes);
     const int64_t tiles = ceil_div(groups, width_);
     const int64_t one_wave = gpu.resident_blocks(function_, grid_.threads, grid_.shared_bytes) / tiles;
     grid_.blocks = {tiles, std::clamp<int64_t>(one_wave, 1, ceil_div(pixels_, depth)), 1};

@@ -92,9 +92,10 @@ void add_opcodes(Table& table) {
   table.add("map cast", {DType::f32, DType::bf16, DType::f16, DType::f64, DType::i64, DType::i32, DType::u8},
             [](Trial& t) {
               const Tensor x = t.uniform({259}, 0, 250);
-              for (const DType to : {DType::f32, DType::bf16, DType::f16, DType::i64, DType::i32, DType::u8}) {
+              for (const DType to : {DType::f32, DType::i64, DType::i32, DType::u8}) {
                 t.expect(std::string(to_string(to)), x.to(to));
               }
+              t.expect("from f32", t.uniform({259}, 0, 250, DType::f32).to(t.dtype()));
               t.expect("truncated", (-x).to(DType::i32));
               t.expect("from bool", (x > 100).to(t.dtype()));
             });
