@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -80,7 +81,7 @@ Tensor borrow_dlpack(const DLTensor& array, std::shared_ptr<void> owner, void* s
 struct Export {
   runtime::Loan loan;
   Shape shape;
-  DLManagedTensorVersioned managed = {};
+  std::optional<DLManagedTensorVersioned> managed = {};
 };
 
 }  // namespace
@@ -110,7 +111,7 @@ DLManagedTensorVersioned* to_dlpack(const Tensor& x, void* stream) {
   const int device_type = runtime::dlpack_type(x.device());
   require(device_type != 0, "to_dlpack: memory on {} has no plain addresses; move the tensor to the CPU", x.device());
   auto* const exported = new Export{.loan = runtime::lend(x, stream), .shape = x.shape()};
-  exported->managed = {
+  exported->managed = DLManagedTensorVersioned{
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .manager_ctx = exported,
       .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Export*>(self->manager_ctx); },
@@ -122,7 +123,7 @@ DLManagedTensorVersioned* to_dlpack(const Tensor& x, void* stream) {
                     .shape = exported->shape.begin(),
                     .strides = exported->loan.strides.begin(),
                     .byte_offset = 0}};
-  return &exported->managed;
+  return &*exported->managed;
 }
 
 Tensor from_dlpack(DLManagedTensorVersioned* array, void* stream) {

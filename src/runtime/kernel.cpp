@@ -74,7 +74,9 @@ std::vector<std::shared_ptr<const Kernel>> kernels_for(DeviceState& device, cons
   std::vector<std::size_t> missing;
   for (const Task& task : tasks) {
     const std::uint64_t key = keys.emplace_back(Hash().add(settings().fingerprint(), task.fingerprint()).value());
-    if (!by_key.contains(key) && !(by_key[key] = device.kernels.find(key))) missing.push_back(keys.size() - 1);
+    if (by_key.contains(key)) continue;
+    by_key[key] = device.kernels.find(key);
+    if (!by_key[key]) missing.push_back(keys.size() - 1);
   }
   prepare_each(device, missing.size(), [&](std::size_t i) {
     const std::uint64_t key = keys[missing[i]];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <ranges>
 
 #include "core/fail.hpp"
 #include "runtime/device_state.hpp"
@@ -190,12 +191,12 @@ void Queue::undo(const char* failure) {
     slot.value->failure = message;
     slot.value->memory = {};
   }
-  for (auto entry = undo_.rbegin(); entry != undo_.rend(); ++entry) {
-    const std::shared_ptr<Cell> cell = entry->cell.lock();
+  for (const Undo& entry : std::views::reverse(undo_)) {
+    const std::shared_ptr<Cell> cell = entry.cell.lock();
     const Tensor now = cell ? cell->get() : Tensor();
     if (!now.defined() || value_of(now).origin != this || value_of(now).failure != message) continue;
-    cell->set(entry->slot < 0 ? Tensor()
-                              : make_tensor({trace_.slots[entry->slot].value, entry->geometry}, now.body().edge));
+    cell->set(entry.slot < 0 ? Tensor()
+                             : make_tensor({trace_.slots[entry.slot].value, entry.geometry}, now.body().edge));
   }
 }
 

@@ -72,7 +72,8 @@ std::optional<Shape> common_shape(std::span<const Access* const> accesses) {
   for (const Access* access : accesses) {
     std::int64_t end = 1;
     for (const Access::Digit& digit : access->digits()) {
-      if (std::ranges::find(ends, end *= digit.size) == ends.end()) ends.push_back(end);
+      end *= digit.size;
+      if (std::ranges::find(ends, end) == ends.end()) ends.push_back(end);
     }
   }
   if (ends.size() == 1) return Shape{1};

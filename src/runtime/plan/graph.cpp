@@ -1,6 +1,7 @@
 #include "runtime/plan/graph.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace volute::runtime {
 
@@ -10,12 +11,12 @@ Graph::Graph(const Trace& recorded, std::span<const Hold> held)
       readers(held.size()),
       post_dominator_(held.size(), static_cast<int>(held.size())),
       chosen_(held.size()) {
-  for (auto record = trace.records.rbegin(); record != trace.records.rend(); ++record) {
-    if (!is_needed(*record)) continue;
-    if (record->kind == RecordKind::choice)
-      chosen_[record->slot] = is_needed(trace.inputs[record->first_input].slot) ? 1 : 2;
-    for (int operand = 0; operand < operand_count(*record); ++operand) {
-      if (const int slot = input(*record, operand).slot; slot >= 0) add_reader(slot, *record, operand);
+  for (const Record& record : std::views::reverse(trace.records)) {
+    if (!is_needed(record)) continue;
+    if (record.kind == RecordKind::choice)
+      chosen_[record.slot] = is_needed(trace.inputs[record.first_input].slot) ? 1 : 2;
+    for (int operand = 0; operand < operand_count(record); ++operand) {
+      if (const int slot = input(record, operand).slot; slot >= 0) add_reader(slot, record, operand);
     }
   }
 }
