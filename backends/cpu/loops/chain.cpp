@@ -15,15 +15,22 @@ enum Axis : std::uint8_t { sample_axis, pixel_axis, channel_axis };
 std::optional<vl_tensor> lined_up(vl_tensor tensor, Dense dense) {
   const Alignment alignment = backend::alignment_of(tensor, dense.pixels, dense.channels);
   const auto with = [&](int64_t sample, int64_t pixel, int64_t channel) {
-    return vl_tensor{tensor.dtype, 3, {dense.batch, dense.pixels, dense.channels}, {sample, pixel, channel}, tensor.slot, 0};
+    return vl_tensor{tensor.dtype, 3, {dense.batch, dense.pixels, dense.channels}, {sample, pixel, channel},
+                     tensor.slot,  0};
   };
   switch (alignment) {
-    case Alignment::uniform: return with(0, 0, 0);
-    case Alignment::per_channel: return with(0, 0, 1);
-    case Alignment::per_sample: return with(1, 0, 0);
-    case Alignment::per_sample_channel: return with(dense.channels, 0, 1);
-    case Alignment::per_element: return with(dense.pixels * dense.channels, dense.channels, 1);
-    default: return std::nullopt;
+    case Alignment::uniform:
+      return with(0, 0, 0);
+    case Alignment::per_channel:
+      return with(0, 0, 1);
+    case Alignment::per_sample:
+      return with(1, 0, 0);
+    case Alignment::per_sample_channel:
+      return with(dense.channels, 0, 1);
+    case Alignment::per_element:
+      return with(dense.pixels * dense.channels, dense.channels, 1);
+    default:
+      return std::nullopt;
   }
 }
 
@@ -90,7 +97,8 @@ void Results::finish() const {
   program.bind_carried(views, carried, tile_size, 0, 1);
   for (int64_t i = 0; i * tile_size < link_.channels(); ++i) {
     const Range channels = piece(i, tile_size, link_.channels());
-    for (std::size_t port = 0; port < program.tensors.size(); ++port) views[port].offset = channels.begin * views[port].column;
+    for (std::size_t port = 0; port < program.tensors.size(); ++port)
+      views[port].offset = channels.begin * views[port].column;
     tallies_->finish(program.passes[0], channels, views);
     machine.forget(program.carried());
     machine.run(views.data(), {1, channels.size()});
@@ -122,6 +130,23 @@ void Cursor::read(const Block& block, float* to, int64_t stride) {
 void Cursor::write(const Block& block, const float* from, int64_t stride) {
   if (machine_) run_loop(block, const_cast<float*>(from), stride);
   if (memory_ != nullptr) link_.mover_.store(from, stride, {block.count, block.channels.size()}, stored(block));
+}
+
+void Cursor::foresee(const Block& block, Prefetcher& prefetcher) const {
+  const Dense dense = link_.dense_;
+  if (dense.batch * dense.pixels * dense.channels <= cached_elements) return;
+  const auto add = [&](const void* base, vl_dtype dtype) {
+    const View view = stored(block);
+    const auto size = static_cast<int64_t>(backend::size_of(dtype));
+    if (base != nullptr)
+      prefetcher.add(static_cast<const char*>(base) + view.offset * size, block.count, block.channels.size() * size,
+                     view.row * size);
+  };
+  add(memory_, link_.tensor_.dtype);
+  for (int port = 0; link_.program_ && port < std::ssize(link_.program_->tensors); ++port) {
+    const vl_tensor& tensor = link_.program_->tensors[port];
+    if (port != link_.inner_port_ && tensor.strides[pixel_axis] != 0) add(views_[port].base, tensor.dtype);
+  }
 }
 
 void Cursor::run_loop(const Block& block, float* inner, int64_t stride) {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "loops/program.hpp"
+#include "simd/prefetcher.hpp"
 
 namespace volute::cpu {
 
@@ -76,6 +77,9 @@ class Cursor {
   void read(const Block& block, float* to, int64_t stride);
   /// A channel must always come in the same range.
   void write(const Block& block, const float* from, int64_t stride);
+
+  /// Lists the memory that reading or writing the block will touch.
+  void foresee(const Block& block, Prefetcher& prefetcher) const;
 
  private:
   [[nodiscard]] View stored(const Block& block) const;

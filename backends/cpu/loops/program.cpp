@@ -20,8 +20,8 @@ class Cutter {
     for (const vl_tensor& tensor : program.tensors) {
       bool repeats = false;
       for (int axis = 0; axis < tensor.rank; ++axis) repeats |= tensor.shape[axis] > 1 && tensor.strides[axis] == 0;
-      ports_.push_back(
-          {tensor.dtype, repeats, !repeats && tensor.slot != VL_NO_SLOT && backend::element_count(tensor) > 65536});
+      ports_.push_back({tensor.dtype, repeats,
+                        !repeats && tensor.slot != VL_NO_SLOT && backend::element_count(tensor) > cached_elements});
     }
   }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "simd/prefetcher.hpp"
+
 namespace volute::cpu {
 
 class Compiler {
@@ -174,10 +176,7 @@ void prefetch(const View& view, Extent extent, int64_t size) {
   const bool goes_down = extent.rows > 1 || (view.row > extent.columns && view.row <= 4096);
   const char* row = static_cast<const char*>(view.base) +
                     (view.offset + (goes_down ? 2 * extent.rows * view.row : 2 * tile_size)) * size;
-  for (int64_t r = 0; r < extent.rows; ++r, row += view.row * size) {
-    for (int64_t byte = 0; byte < extent.columns * size; byte += 64) __builtin_prefetch(row + byte, 0, 2);
-    asm volatile("");  // GCC drops a function that only prefetches.
-  }
+  for (int64_t r = 0; r < extent.rows; ++r) prefetch_lines(row + r * view.row * size, extent.columns * size);
 }
 
 }  // namespace

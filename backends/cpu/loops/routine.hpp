@@ -12,6 +12,8 @@ namespace volute::cpu {
 
 /// The most elements in a tile.
 constexpr int64_t tile_size = 512;
+/// A tensor with no more than this is likely to be in cache.
+constexpr int64_t cached_elements = 65536;
 constexpr std::size_t most_ports = 64;
 
 /// A set of ports.

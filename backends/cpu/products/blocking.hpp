@@ -67,9 +67,10 @@ class RowProduct {
   /// left(group, rows, depth, spare) gives a block of the left operand, in `spare` or wherever it lies already.
   /// place(group, rows, columns) gives the result's own memory, or a null block; then emit(group, rows, columns, block)
   /// gets it. The bias is [groups, n].
-  template <class Left, class Place, class Emit>
-  void run(Range range, const float* packed, const float* bias, const Left& left, const Place& place,
-           const Emit& emit) const {
+  /// foresee(is_result, block, prefetcher) lists the memory behind some rows of either, with their groups side by side.
+  template <class Left, class Place, class Emit, class Foresee>
+  void run(Range range, const float* packed, const float* bias, const Left& left, const Place& place, const Emit& emit,
+           const Foresee& foresee) const {
     const int64_t result_stride = std::min(columns_, round_up(sizes_.n, step_group));
     const Floats staged(rows_ * depth_);
     const Floats result(rows_ * result_stride);
@@ -79,6 +80,17 @@ class RowProduct {
       const Range columns = piece(job % across, columns_, sizes_.n);
       const int64_t group = job / across % sizes_.groups;
       const Range rows = piece(job / across / sizes_.groups, rows_, sizes_.m);
+      Prefetcher prefetcher;
+      foresee(true, Block{rows.begin, rows.size(), {group * sizes_.n + columns.begin, group * sizes_.n + columns.end}},
+              prefetcher);
+      if (job + 1 < range.end && columns.end == sizes_.n) {
+        const Range next = piece((job + 1) / across / sizes_.groups, rows_, sizes_.m);
+        foresee(false,
+                Block{next.begin, next.size(), piece((group + 1) % sizes_.groups, sizes_.k, sizes_.groups * sizes_.k)},
+                prefetcher);
+      }
+      prefetcher.spread_over(divide_up(rows.size(), 8) * divide_up(columns.size(), panels.width) *
+                             (sizes_.k / (depth_ + 1) + 1));
       const Rows own = place(group, rows, columns);
       const Rows c = own.data != nullptr ? own : Rows{result.data(), columns.size()};
       for (int64_t k = 0; k == 0 || k < sizes_.k; k += depth_) {
@@ -88,7 +100,7 @@ class RowProduct {
           const float* b = packed + (group * panels.count + n / panels.width) * panels.size + k * panels.width;
           multiply({a.data, a.stride, 1, b, panels.width, c.data + n - columns.begin, c.stride, rows.size(),
                     std::min(panels.width, columns.end - n), depth.size(),
-                    bias != nullptr && k == 0 ? bias + group * sizes_.n + n : nullptr, k > 0});
+                    bias != nullptr && k == 0 ? bias + group * sizes_.n + n : nullptr, k > 0, &prefetcher});
         }
       }
       if (own.data == nullptr) emit(group, rows, columns, c);
@@ -135,8 +147,9 @@ class SummedProduct {
   }
 
   /// left and right are called as (group, terms, range of m or n, block), and fill the block.
-  template <class Left, class Right>
-  void run(Range range, const vl_launch& launch, const Left& left, const Right& right) const {
+  /// foresee is like RowProduct's, and its flag asks for the left operand.
+  template <class Left, class Right, class Foresee>
+  void run(Range range, const vl_launch& launch, const Left& left, const Right& right, const Foresee& foresee) const {
     const Floats left_memory(depth * spread(rows_));
     const Floats right_memory(depth * spread(columns_));
     const Rows a{left_memory.data(), spread(rows_)};
@@ -157,9 +170,16 @@ class SummedProduct {
         const Range terms{k, std::min(k + step, all.end)};
         left(group, terms, rows, a);
         right(group, terms, columns, b);
+        Prefetcher prefetcher;
+        const int64_t coming = std::min(step, all.end - terms.end);
+        foresee(true, Block{terms.end, coming, {group * sizes_.m + rows.begin, group * sizes_.m + rows.end}},
+                prefetcher);
+        foresee(false, Block{terms.end, coming, {group * sizes_.n + columns.begin, group * sizes_.n + columns.end}},
+                prefetcher);
+        prefetcher.spread_over(divide_up(rows.size(), 8) * divide_up(columns.size(), width));
         for (int64_t n = 0; n < columns.size(); n += width) {
           kernels.multiply({a.data, 1, a.stride, b.data + n, b.stride, c + n, sizes_.n, rows.size(),
-                            std::min(width, columns.size() - n), terms.size(), nullptr, k > all.begin});
+                            std::min(width, columns.size() - n), terms.size(), nullptr, k > all.begin, &prefetcher});
         }
       }
     }

@@ -1,54 +1,14 @@
 // Depthwise and narrow groups. A job copies a box of the source, with its padding, into cache. The filter is then a
 // list of offsets, whatever its size, stride, dilation and number of dimensions.
+#include <map>
 #include <utility>
 
-#include "products/sweep.hpp"
+#include "products/boxes.hpp"
 #include "products/terms.hpp"
+#include "simd/lanes.hpp"
 
 namespace volute::cpu {
 namespace {
-
-// How a sweep is cut into jobs: boxes of positions, times chunks of the target's channels.
-struct Cut {
-  Point box;
-  int64_t chunk;
-};
-
-Point staged_size(const Sweep& sweep, const Point& box) {
-  Point size;
-  for (int axis = 0; axis < 3; ++axis) size[axis] = (box[axis] - 1) * sweep.step[axis] + sweep.reach[axis];
-  return size;
-}
-
-Point grid_of(const Sweep& sweep, const Point& box) {
-  return {divide_up(sweep.count[0], box[0]), divide_up(sweep.count[1], box[1]), divide_up(sweep.count[2], box[2])};
-}
-
-// Copies cost by the pixel and by the row, so short rows and narrow chunks are dear.
-double staging_cost(const Sweep& sweep, const Cut& cut) {
-  const Point size = staged_size(sweep, cut.box);
-  const auto rows = static_cast<double>(backend::volume(grid_of(sweep, cut.box)) * size[0] * size[1]);
-  return rows * static_cast<double>(size[2] * (cut.chunk + 24) + 256) / static_cast<double>(cut.chunk);
-}
-
-// Halves whatever adds least to the copying, until a job fits the second cache and there are enough of them.
-Cut cut_of(const Sweep& sweep, int64_t batch, int64_t channels, double source_ratio, int parts) {
-  constexpr double most_floats = 80'000;
-  Cut cut{sweep.count, even_piece(channels, tile_size, step_group)};
-  while (true) {
-    const auto pixels = static_cast<double>(backend::volume(staged_size(sweep, cut.box))) * source_ratio +
-                        static_cast<double>(backend::volume(cut.box));
-    const int64_t jobs = batch * backend::volume(grid_of(sweep, cut.box)) * divide_up(channels, cut.chunk);
-    if (pixels * static_cast<double>(cut.chunk) <= most_floats && jobs * 8 >= round_up(jobs, parts) * 7) return cut;
-    std::vector<Cut> smaller;
-    for (int axis = 0; axis < 3; ++axis) {
-      if (cut.box[axis] > 1) smaller.emplace_back(cut).box[axis] = divide_up(cut.box[axis], 2);
-    }
-    if (cut.chunk > step_group) smaller.push_back({cut.box, round_up(cut.chunk / 2, step_group)});
-    if (smaller.empty()) return cut;
-    cut = std::ranges::min(smaller, {}, [&](const Cut& each) { return staging_cost(sweep, each); });
-  }
-}
 
 class LanesKernel : public ConvKernel {
  public:
@@ -56,7 +16,7 @@ class LanesKernel : public ConvKernel {
       : ConvKernel(task),
         lanes_(products().lanes),
         terms_(terms_for(conv_.groups, source_width_, target_width_, lanes_)) {
-    for (const Sweep& sweep : sweeps_) layouts_.push_back(layout_of(sweep));
+    for (Sweep& sweep : sweeps_) layouts_.push_back(layout_of(sweep));
     const int64_t floats = std::ssize(terms_) * filter_size_ * lanes_;
     if (kind_ == VL_CONV_WEIGHT_GRAD) {
       info.workspace_bytes = team_.size() * floats * sizeof(float);
@@ -88,18 +48,35 @@ class LanesKernel : public ConvKernel {
     Range target;
   };
 
+  // The runs of taps that have one length.
+  struct Runs {
+    LaneKernel kernel;
+    int64_t first_tap;
+    std::vector<std::int32_t> offsets;
+  };
+
   struct Layout {
     Point box;
+    int64_t strip;
     Point grid;
     std::vector<Chunk> chunks;
     Point strides;  // Of the staged source.
     int64_t source_floats;
     int64_t target_stride;
-    std::vector<std::int32_t> taps;
+    std::vector<Runs> runs;
     int64_t jobs;
   };
 
-  [[nodiscard]] Layout layout_of(const Sweep& sweep) const {
+  struct Job {
+    const Chunk& chunk;
+    int64_t sample;
+    Point start;
+    Point size;    // Of the positions that exist.
+    Point padded;  // With whole strips.
+    Point corner;  // In the source.
+  };
+
+  [[nodiscard]] Layout layout_of(Sweep& sweep) const {
     const double ratio = static_cast<double>(source_width_) / static_cast<double>(target_width_);
     const Cut cut = cut_of(sweep, conv_.batch, target_.channels(), ratio, team_.size());
     Layout layout{};
@@ -121,18 +98,46 @@ class LanesKernel : public ConvKernel {
     };
     const Point size = staged_size(sweep, cut.box);
     layout.box = cut.box;
+    layout.strip = cut.strip;
     layout.grid = grid_of(sweep, cut.box);
     layout.strides = {0, size[2] * stride_for(widest), stride_for(widest)};
     layout.strides[0] = size[1] * layout.strides[1];
     layout.source_floats = size[0] * layout.strides[0];
     layout.target_stride = stride_for(cut.chunk);
-    for (const Tap& tap : sweep.taps) {
-      int64_t offset = 0;
-      for (int axis = 0; axis < 3; ++axis) offset += (tap.offset[axis] - sweep.low[axis]) * layout.strides[axis];
-      layout.taps.push_back(static_cast<std::int32_t>(offset));
-    }
+    layout.runs = sort_into_runs(sweep, layout);
     layout.jobs = conv_.batch * backend::volume(layout.grid) * std::ssize(layout.chunks);
     return layout;
+  }
+
+  // Reorders the sweep's taps to match.
+  std::vector<Runs> sort_into_runs(Sweep& sweep, const Layout& layout) const {
+    std::map<int64_t, std::vector<Tap>> by_length;
+    for (auto tap = sweep.taps.begin(); tap != sweep.taps.end();) {
+      const Point& first = tap->offset;
+      int64_t neighbours = 1;
+      while (tap + neighbours != sweep.taps.end() &&
+             tap[neighbours].offset == Point{first[0], first[1], first[2] + neighbours})
+        ++neighbours;
+      const int64_t length = run_length(neighbours, sweep.step[2]);
+      by_length[length].insert(by_length[length].end(), tap, tap + length);
+      tap += length;
+    }
+    if (sweep.taps.empty()) by_length[1];  // The target still needs its zeros.
+    sweep.taps.clear();
+    std::vector<Runs> all;
+    for (const auto& [length, taps] : by_length) {
+      Runs& runs =
+          all.emplace_back(Runs{lane_kernel_for(kind_ == VL_CONV_WEIGHT_GRAD, layout.strip, length, sweep.step[2]),
+                                std::ssize(sweep.taps),
+                                {}});
+      for (std::size_t i = 0; i < taps.size(); i += length) {
+        int64_t offset = 0;
+        for (int axis = 0; axis < 3; ++axis) offset += (taps[i].offset[axis] - sweep.low[axis]) * layout.strides[axis];
+        runs.offsets.push_back(static_cast<std::int32_t>(offset));
+      }
+      sweep.taps.insert(sweep.taps.end(), taps.begin(), taps.end());
+    }
+    return all;
   }
 
   // Calls visit(place in packed, place in the weight) for each weight of some terms, in a sweep's part of packed.
@@ -191,67 +196,88 @@ class LanesKernel : public ConvKernel {
         .store(gradient.data(), 0, {1, count}, {backend::address(launch.bindings[weight_.slot]), 0, 0, 1});
   }
 
-  static void list_pixels(const Sweep& sweep, const Layout& layout, const Point& box, std::int32_t* pixels) {
-    int64_t count = 0;
+  static Job job_of(const Sweep& sweep, const Layout& layout, int64_t number) {
+    Job job{layout.chunks[number % std::ssize(layout.chunks)], number / std::ssize(layout.chunks), {}, {}, {}, {}};
+    for (int axis = 2; axis >= 0; job.sample /= layout.grid[axis--]) {
+      const Range range = piece(job.sample % layout.grid[axis], layout.box[axis], sweep.count[axis]);
+      job.start[axis] = range.begin;
+      job.size[axis] = range.size();
+      job.padded[axis] = axis == 2 ? round_up(range.size(), layout.strip) : range.size();
+      job.corner[axis] = range.begin * sweep.step[axis] + sweep.low[axis];
+    }
+    return job;
+  }
+
+  static void list_strips(const Sweep& sweep, const Layout& layout, const Point& box, std::int32_t* strips) {
     for_each_run(
         box, {0, backend::volume(box)}, [&](int64_t /*sample*/, const Point& at, int64_t length, int64_t /*done*/) {
           const int64_t row = at[0] * sweep.step[0] * layout.strides[0] + at[1] * sweep.step[1] * layout.strides[1];
-          for (int64_t w = 0; w < length; ++w)
-            pixels[count++] = static_cast<std::int32_t>(row + w * sweep.step[2] * layout.strides[2]);
+          for (int64_t w = 0; w < length; w += layout.strip)
+            *strips++ = static_cast<std::int32_t>(row + w * sweep.step[2] * layout.strides[2]);
         });
-    std::fill_n(pixels + count, pixel_group, 0);
+  }
+
+  // Calls visit(block, place) for the job's part of the target, and where each block starts among the strips.
+  template <class Visit>
+  static void for_each_target(const Sweep& sweep, const Job& job, const Visit& visit) {
+    const bool joined =
+        job.padded[2] == sweep.target[2] && job.size == job.padded && sweep.spacing[1] * sweep.spacing[2] == 1;
+    for (int64_t d = 0; d < job.size[0]; ++d) {
+      for (int64_t h = 0; h < (joined ? 1 : job.size[1]); ++h) {
+        const int64_t pixel = sweep.target_pixel(job.sample, {job.start[0] + d, job.start[1] + h, job.start[2]});
+        visit(Block{pixel, job.size[2] * (joined ? job.size[1] : 1), job.chunk.target, sweep.spacing[2]},
+              (d * job.size[1] + h) * job.padded[2]);
+      }
+    }
   }
 
   void run_jobs(const Sweep& sweep, const Layout& layout, Range jobs, const vl_launch& launch, Cursor& target,
                 float* weights, const float* bias) const {
     const bool gradient = kind_ == VL_CONV_WEIGHT_GRAD;
-    const int64_t room = backend::volume(layout.box) + pixel_group;
+    const int64_t stride = layout.target_stride;
     const Floats x(layout.source_floats);
-    const Floats y(room * layout.target_stride);
-    const Scratch pixels(room * int64_t{sizeof(std::int32_t)});
-    const Products& kernels = products();
+    const Floats y(backend::volume(layout.box) * stride);
+    const Scratch strips(backend::volume(layout.box) * int64_t{sizeof(std::int32_t)});
     Cursor source(source_, launch);
     Point listed{};
-    for (int64_t job = jobs.begin; job < jobs.end; ++job) {
-      const Chunk& chunk = layout.chunks[job % std::ssize(layout.chunks)];
-      int64_t sample = job / std::ssize(layout.chunks);
-      Point start;
-      Point box;
-      Point corner;
-      for (int axis = 2; axis >= 0; sample /= layout.grid[axis--]) {
-        const Range range = piece(sample % layout.grid[axis], layout.box[axis], sweep.count[axis]);
-        start[axis] = range.begin;
-        box[axis] = range.size();
-        corner[axis] = range.begin * sweep.step[axis] + sweep.low[axis];
+    for (int64_t number = jobs.begin; number < jobs.end; ++number) {
+      const Job job = job_of(sweep, layout, number);
+      const Chunk& chunk = job.chunk;
+      if (std::exchange(listed, job.padded) != job.padded)
+        list_strips(sweep, layout, job.padded, strips.as<std::int32_t>());
+      sweep.stage(source, job.sample, job.corner, staged_size(sweep, job.padded), chunk.source, x.data(),
+                  layout.strides);
+      if (gradient) {
+        for_each_target(sweep, job, [&](const Block& block, int64_t place) {
+          target.read(block, y.data() + place * stride, stride);
+          std::fill_n(y.data() + (place + block.count) * stride, (job.padded[2] - job.size[2]) * stride, 0.F);
+        });
       }
-      if (std::exchange(listed, box) != box) list_pixels(sweep, layout, box, pixels.as<std::int32_t>());
-      const auto exchange_target = [&] {
-        // Whole rows follow each other in memory.
-        const bool joined = box[2] == sweep.target[2] && sweep.spacing[1] == 1 && sweep.spacing[2] == 1;
-        const Point rows = joined ? Point{box[0], 1, box[1] * box[2]} : box;
-        for_each_run(rows, {0, backend::volume(box)},
-                     [&](int64_t /*sample*/, const Point& at, int64_t length, int64_t done) {
-                       const Block block{sweep.target_pixel(sample, {start[0] + at[0], start[1] + at[1], start[2]}),
-                                         length, chunk.target, sweep.spacing[2]};
-                       float* staged = y.data() + done * layout.target_stride;
-                       gradient ? target.read(block, staged, layout.target_stride)
-                                : target.write(block, staged, layout.target_stride);
-                     });
-      };
 
-      sweep.stage(source, sample, corner, staged_size(sweep, box), chunk.source, x.data(), layout.strides);
-      if (gradient) exchange_target();
+      Prefetcher prefetcher;
+      const Job next = job_of(sweep, layout, std::min(number + 1, jobs.end - 1));
+      sweep.foresee(source, next.sample, next.corner, staged_size(sweep, next.padded), next.chunk.source, prefetcher);
+      for_each_target(sweep, gradient ? next : job,
+                      [&](const Block& block, int64_t /*place*/) { target.foresee(block, prefetcher); });
+      const int64_t strip_count = backend::volume(job.padded) / layout.strip;
+      prefetcher.spread_over(strip_count * chunk.terms.size() * std::ssize(layout.runs));
+
       for (int64_t i = chunk.terms.begin; i < chunk.terms.end; ++i) {
         const Term& term = terms_[i];
         const Term::Lanes& shuffle = gradient ? term.target_lane : term.source_lane;
-        (gradient ? kernels.correlate : kernels.filter)(
-            {x.data() + term.source - chunk.source.begin, pixels.as<std::int32_t>(), backend::volume(box),
-             layout.taps.data(), std::ssize(layout.taps), weights + i * std::ssize(layout.taps) * lanes_,
-             y.data() + term.target - chunk.target.begin, layout.target_stride,
-             term.shuffles ? shuffle.data() : nullptr, bias != nullptr ? bias + term.target : nullptr,
-             i > 0 && terms_[i - 1].target == term.target});
+        for (const Runs& runs : layout.runs) {
+          runs.kernel({x.data() + term.source - chunk.source.begin, layout.strides[2], sweep.step[2],
+                       strips.as<std::int32_t>(), strip_count, runs.offsets.data(), std::ssize(runs.offsets),
+                       weights + (i * std::ssize(sweep.taps) + runs.first_tap) * lanes_,
+                       y.data() + term.target - chunk.target.begin, stride, term.shuffles ? shuffle.data() : nullptr,
+                       bias != nullptr ? bias + term.target : nullptr,
+                       runs.first_tap > 0 || (i > 0 && terms_[i - 1].target == term.target), &prefetcher});
+        }
       }
-      if (!gradient) exchange_target();
+      if (gradient) continue;
+      for_each_target(sweep, job, [&](const Block& block, int64_t place) {
+        target.write(block, y.data() + place * stride, stride);
+      });
     }
   }
 

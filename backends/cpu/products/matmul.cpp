@@ -28,6 +28,11 @@ class Operand {
     return {view(launch, group, rows, columns).start<float>(), tensor_.strides[1]};
   }
 
+  /// Whether it is one matrix, laid out as its link has it.
+  [[nodiscard]] bool is_dense() const {
+    return tensor_.shape[0] == 1 && tensor_.strides[1] == link.channels() && tensor_.strides[2] == 1;
+  }
+
   Link link;
 
  private:
@@ -83,7 +88,10 @@ class RowMatmul : public backend::Kernel {
       const auto emit = [&](int64_t group, Range rows, Range columns, Rows block) {
         sink.write({group * sizes_.m + rows.begin, rows.size(), columns}, block.data, block.stride);
       };
-      product_.run(jobs, packed, bias_ && sizes_.groups > 1 ? biases.data() : bias.data(), left, place, emit);
+      const auto foresee = [&](bool is_result, const Block& block, Prefetcher& prefetcher) {
+        if (sizes_.groups == 1 && (is_result || a_.is_dense())) (is_result ? sink : source).foresee(block, prefetcher);
+      };
+      product_.run(jobs, packed, bias_ && sizes_.groups > 1 ? biases.data() : bias.data(), left, place, emit, foresee);
     });
     results.finish();
   }
@@ -117,6 +125,9 @@ class SummedMatmul : public backend::Kernel {
           [&](int64_t group, Range terms, Range rows, Rows to) { a_.read(left, launch, group, terms, rows, to); },
           [&](int64_t group, Range terms, Range columns, Rows to) {
             b_.read(right, launch, group, terms, columns, to);
+          },
+          [&](bool is_left, const Block& block, Prefetcher& prefetcher) {
+            if ((is_left ? a_ : b_).is_dense()) (is_left ? left : right).foresee(block, prefetcher);
           });
     });
     product_.partials.finish(launch, team_);

@@ -93,6 +93,19 @@ void Sweep::stage(Cursor& cursor, int64_t sample, const Point& corner, const Poi
   }
 }
 
+void Sweep::foresee(const Cursor& cursor, int64_t sample, const Point& corner, const Point& size, Range channels,
+                    Prefetcher& prefetcher) const {
+  std::array<Range, 3> inside;
+  for (int axis = 0; axis < 3; ++axis)
+    inside[axis] = {std::max<int64_t>(corner[axis], 0), std::min(corner[axis] + size[axis], source[axis])};
+  const int64_t rows = inside[2].size() == source[2] ? inside[1].size() : 1;
+  for (int64_t d = inside[0].begin; d < inside[0].end; ++d) {
+    for (int64_t h = inside[1].begin; h < inside[1].end; h += rows) {
+      cursor.foresee({source_pixel(sample, {d, h, inside[2].begin}), rows * inside[2].size(), channels}, prefetcher);
+    }
+  }
+}
+
 ConvKernel::ConvKernel(const vl_task& task)
     : kind_(task.ops[0].kind),
       conv_(task.ops[0].conv),

@@ -47,6 +47,8 @@ struct Sweep {
   /// Copies a box of the source, with zeros where it lies outside. `strides` are those of `to`.
   void stage(Cursor& cursor, int64_t sample, const Point& corner, const Point& size, Range channels, float* to,
              const Point& strides) const;
+  void foresee(const Cursor& cursor, int64_t sample, const Point& corner, const Point& size, Range channels,
+               Prefetcher& prefetcher) const;
 };
 
 /// Calls visit(sample, position, length, done) for each run along the last axis, in a range of a grid's points. The

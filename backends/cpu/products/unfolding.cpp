@@ -41,6 +41,10 @@ class Unfolder {
     });
   }
 
+  void foresee(const Block& block, Prefetcher& prefetcher) const {
+    if (sweep_.is_pointwise()) cursor_.foresee(block, prefetcher);
+  }
+
  private:
   // The positions along the last axis at which this offset falls inside the source.
   [[nodiscard]] Range within(int64_t offset) const {
@@ -147,7 +151,11 @@ class UnfoldingKernel : public ConvKernel {
                    block.data + done * block.stride, block.stride);
       });
     };
-    product.run(jobs, packed, bias, left, place, emit);
+    const auto foresee = [&](bool is_result, const Block& block, Prefetcher& prefetcher) {
+      if (!is_result) return unfold.foresee(block, prefetcher);
+      if (in_order) sink.foresee(block, prefetcher);
+    };
+    product.run(jobs, packed, bias, left, place, emit, foresee);
   }
 
   std::vector<RowProduct> products_;  // By sweep.
@@ -170,7 +178,10 @@ class UnfoldingGradient : public ConvKernel {
         dy.read({terms.begin, terms.size(), {group * target_width_ + rows.begin, group * target_width_ + rows.end}},
                 to.data, to.stride);
       };
-      product_.run(jobs, launch, left, std::ref(unfold));
+      const auto foresee = [&](bool is_left, const Block& block, Prefetcher& prefetcher) {
+        is_left ? dy.foresee(block, prefetcher) : unfold.foresee(block, prefetcher);
+      };
+      product_.run(jobs, launch, left, std::ref(unfold), foresee);
     });
     product_.partials.finish(launch, team_);
   }

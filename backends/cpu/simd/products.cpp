@@ -18,20 +18,6 @@ namespace {
 
 constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
-// Spare lanes hold anything, and Intel's processors take a hundred cycles over a product of subnormal numbers.
-struct NoSubnormals {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
-  NoSubnormals() { _mm_setcsr(saved | 0x8040); }
-  NoSubnormals(const NoSubnormals&) = delete;
-  NoSubnormals& operator=(const NoSubnormals&) = delete;
-  ~NoSubnormals() { _mm_setcsr(saved); }
-
-  unsigned saved = _mm_getcsr();
-#endif
-};
-
-// ---- Matrices ----
-
 template <int rows, int vectors>
 HWY_INLINE void multiply_tile(const Multiplication& job, const float* a, float* c) {
   Vector sums[rows][vectors];
@@ -64,6 +50,7 @@ template <int rows, int vectors>
 HWY_NOINLINE void multiply_rows(const Multiplication& given, int64_t row) {
   const Multiplication job = given;
   for (; row + rows <= job.rows; row += rows) {
+    if (job.prefetcher != nullptr) job.prefetcher->step();
     multiply_tile<rows, vectors>(job, job.a + row * job.a_row, job.c + row * job.c_row);
   }
   if constexpr (rows > 1) {
@@ -85,86 +72,6 @@ void multiply(const Multiplication& job) {
   multiply_columns<panel_vectors>(job);
 }
 
-// ---- A channel in each lane ----
-
-class Shuffle {
- public:
-  explicit Shuffle(const std::int32_t* from) {
-    const auto lane = from != nullptr ? hn::LoadU(integers, from) : hn::Iota(integers, 0);
-    unused_ = hn::RebindMask(tag, hn::IsNegative(lane));
-    indices_ = hn::IndicesFromVec(tag, hn::ZeroIfNegative(lane));
-  }
-
-  HWY_INLINE Vector operator()(Vector value) const {
-    return hn::IfThenZeroElse(unused_, hn::TableLookupLanes(value, indices_));
-  }
-
- private:
-  static constexpr hn::RebindToSigned<Tag> integers{};
-  hn::Mask<Tag> unused_;
-  decltype(hn::IndicesFromVec(tag, hn::Zero(integers))) indices_;
-};
-
-void filter(const LaneFilter& given) {
-  [[maybe_unused]] const NoSubnormals scope;
-  const LaneFilter job = given;
-  const Shuffle shuffle(job.shuffle);
-  const Vector bias = job.bias != nullptr ? read(job.bias) : all(0);
-  float* y = job.y;
-  for (int64_t p = 0; p < job.pixel_count; p += pixel_group) {
-    const float* x[pixel_group];
-    Vector sums[pixel_group];
-    VOLUTE_UNROLL for (int i = 0; i < pixel_group; ++i) {
-      x[i] = job.x + job.pixels[p + i];
-      sums[i] = job.shuffle == nullptr && !job.adds ? bias : all(0);
-    }
-    for (int64_t t = 0; t < job.tap_count; ++t) {
-      const Vector weight = read(job.weights + t * lanes);
-      const int64_t tap = job.taps[t];
-      VOLUTE_UNROLL for (int i = 0; i < pixel_group; ++i) sums[i] = hn::MulAdd(weight, read(x[i] + tap), sums[i]);
-    }
-    if (job.shuffle == nullptr && !job.adds) {
-      VOLUTE_UNROLL for (int i = 0; i < pixel_group; ++i, y += job.y_stride) write(sums[i], y);
-    } else {
-      VOLUTE_UNROLL for (int i = 0; i < pixel_group; ++i, y += job.y_stride) {
-        write(hn::Add(shuffle(sums[i]), job.adds ? read(y) : bias), y);
-      }
-    }
-  }
-}
-
-template <int count>
-void correlate_taps(const LaneFilter& job, int64_t first, int64_t wanted) {
-  if constexpr (count > 1) {
-    if (wanted < count) return correlate_taps<count - 1>(job, first, wanted);
-  }
-  const Shuffle shuffle(job.shuffle);
-  const float* x[count];
-  Vector sums[count];
-  VOLUTE_UNROLL for (int t = 0; t < count; ++t) {
-    x[t] = job.x + job.taps[first + t];
-    sums[t] = all(0);
-  }
-  const float* y = job.y;
-  for (int64_t p = 0; p < job.pixel_count; ++p, y += job.y_stride) {
-    const Vector gradient = shuffle(read(y));
-    const int64_t pixel = job.pixels[p];
-    VOLUTE_UNROLL for (int t = 0; t < count; ++t) sums[t] = hn::MulAdd(gradient, read(x[t] + pixel), sums[t]);
-  }
-  float* totals = job.weights + first * lanes;
-  VOLUTE_UNROLL for (int t = 0; t < count; ++t) write(hn::Add(sums[t], read(totals + t * lanes)), totals + t * lanes);
-}
-
-void correlate(const LaneFilter& job) {
-  [[maybe_unused]] const NoSubnormals scope;
-  constexpr int most = 10;  // Each tap takes a general register.
-  const int64_t rounds = (job.tap_count + most - 1) / most;
-  for (int64_t round = 0; round < rounds; ++round) {
-    const int64_t first = job.tap_count * round / rounds;
-    correlate_taps<most>(job, first, job.tap_count * (round + 1) / rounds - first);
-  }
-}
-
 }  // namespace
 
 const Products* select_products() {
@@ -173,8 +80,6 @@ const Products* select_products() {
       lanes,
       lanes * panel_vectors,
       multiply,
-      filter,
-      correlate,
       {transform<winograd::from_input>, transform<winograd::from_filter>, transform<winograd::from_output>,
        transform<winograd::to_output>, transform<winograd::to_filter>}};
   return &table;

@@ -50,6 +50,18 @@ HWY_INLINE void write(Vector value, T* to, std::int64_t count = lanes) {
 
 HWY_INLINE Vector all(float value) { return hn::Set(tag, value); }
 
+/// Spare lanes hold anything, and Intel's processors take a hundred cycles over a product of subnormal numbers.
+struct NoSubnormals {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  NoSubnormals() { _mm_setcsr(saved | 0x8040); }
+  NoSubnormals(const NoSubnormals&) = delete;
+  NoSubnormals& operator=(const NoSubnormals&) = delete;
+  ~NoSubnormals() { _mm_setcsr(saved); }
+
+  unsigned saved = _mm_getcsr();
+#endif
+};
+
 /// The greater of two, or NaN if either is.
 template <class V>
 HWY_INLINE V maximum(V a, V b) {
