@@ -29,8 +29,9 @@ Candidates product_candidates(Gpu& gpu, const vl_task& task) {
   const bool is_narrow = is_conv && (channels < 8 || (channels <= 32 && backend::volume(op.conv.window.kernel) > 1));
   const Candidates own = is_narrow ? joined(dense, conv::candidates(gpu, task)) : dense;
   if (is_chain) return own.empty() ? own : joined(own, unchained_candidates(gpu, task));
-  return channels < 8 && is_conv ? joined(own, vendor_candidates(gpu, task))
-                                 : joined(vendor_candidates(gpu, task), own);
+  const Candidates vendor = vendor_candidates(gpu, task);
+  if (vendor.empty()) return conv::candidates(gpu, task);
+  return channels < 8 && is_conv ? joined(own, vendor) : joined(vendor, own);
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ double time_rival(DeviceState& device, const Kernel& rival, vl_launch launch, bo
   launch.pack = static_cast<std::int32_t>(rival.info.packed_bytes > 0);
   Stream& stream = device.stream();
   const double cold = time_launches(stream, launch, 1);
-  if (cold > 3 * best + 0.01) return cold;
+  // A GPU's first launch may include loading the kernel, and says little.
+  if (cold > 3 * best + (device.info.is_host != 0 ? 0.01 : 1)) return cold;
   if (constant_weight) launch.pack = 0;
   const double warm = time_launches(stream, launch, 1);
   if (warm > 2 * best + 50e-6 || warm > 0.02) return std::min(cold, warm);
