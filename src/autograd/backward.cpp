@@ -45,8 +45,9 @@ class Pass {
   Pass(const Tensor& root, const std::vector<Tensor>* targets, bool keeps_history)
       : root_(root), targets_(targets), keeps_history_(keeps_history) {
     entry(root.body().edge);
-    for (std::size_t i = 0; i < entries_.size(); ++i) {
-      for (const Node::Input& input : entries_[i].node->inputs) {
+    // The list grows as it is walked.
+    for (std::size_t next = 0; next < entries_.size();) {
+      for (const Node::Input& input : entries_[next++].node->inputs) {
         if (input.edge.source) ++entry(input.edge).readers;
       }
     }
@@ -59,7 +60,7 @@ class Pass {
   // Returns the targets' gradients.
   std::vector<Tensor> run(const Tensor& seed) {
     gradient(root_.body().edge) = seed;
-    for (auto i = order_.rbegin(); i != order_.rend(); ++i) visit(entries_[*i]);
+    std::for_each(order_.rbegin(), order_.rend(), [&](int i) { visit(entries_[i]); });
     std::vector<Tensor> results;
     if (targets_ == nullptr) return results;
     for (const Tensor& target : *targets_) results.push_back(gradient(target.body().edge));

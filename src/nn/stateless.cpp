@@ -10,7 +10,7 @@ namespace {
 // The op, with all its arguments but the first.
 template <class Op, class... Arguments>
 auto with(Op op, Arguments... arguments) {
-  return [=](const Tensor& x) { return std::invoke(op, x, arguments...); };
+  return [op, ... arguments = std::move(arguments)](const Tensor& x) { return std::invoke(op, x, arguments...); };
 }
 
 template <class... Arguments>

@@ -90,7 +90,7 @@ class SpectralNorm : public Parametrization {
   Buffer v_;
 };
 
-const Parameter& plain(const Parameter& weight) {
+Parameter plain(const Parameter& weight) {
   require(weight.defined(), "the layer's weight is parametrized already");
   return weight;
 }

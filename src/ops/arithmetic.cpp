@@ -71,7 +71,7 @@ Tensor triangle(const char* op, const Tensor& x, std::int64_t diagonal, bool low
   return zero_where(lower ? above > diagonal : above < diagonal, x);
 }
 
-const Tensor& expect_bool(const char* op, const Tensor& x) {
+Tensor expect_bool(const char* op, const Tensor& x) {
   require(x.dtype() == DType::boolean, "{}: expected a bool tensor, not {}", op, x.dtype());
   return x;
 }

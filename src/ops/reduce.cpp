@@ -188,7 +188,7 @@ Tensor log_softmax(const Tensor& x, int axis) {
 }
 
 Tensor cumsum(const Tensor& x, int axis) {
-  const Tensor values = x.to(summed(x.dtype()));
+  Tensor values = x.to(summed(x.dtype()));
   axis = wrap_axis("cumsum", axis, std::max(x.rank(), 1));
   if (x.rank() == 0) return values;
   return History("cumsum", runtime::cumsum(values, axis)).wrt(values, [axis](const Tensor& dy) {

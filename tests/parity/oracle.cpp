@@ -132,7 +132,7 @@ double error_of(const Tensor& got, const Tensor& want) {
   double gap = 0;
   double size = 0;
   for (const double *a = ours.data(), *b = theirs.data(), *end = a + ours.size(); a != end; ++a, ++b) {
-    if (*a - *a == *b - *b) {  // Both are finite.
+    if (std::isfinite(*a) && std::isfinite(*b)) {
       gap += (*a - *b) * (*a - *b);
       size += *b * *b;
     } else if (*a != *b && !(std::isnan(*a) && std::isnan(*b))) {

@@ -11,11 +11,12 @@
 
 /// Names a module's parameters, buffers and modules, once, in the class body. Those of base classes come first, by
 /// themselves. A trailing underscore is left out of a name. Members::add lists the types that may be given.
-#define VOLUTE_MEMBERS(...)                                               \
-  void volute_list_members(::volute::nn::Members& volute_members) const { \
-    volute_members.add_each(#__VA_ARGS__, __VA_ARGS__);                   \
-  }                                                                       \
-  ::volute::nn::Enlistment volute_enlistment{                             \
+#define VOLUTE_MEMBERS(...)                                                                      \
+  /* NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): each class lists its own. */ \
+  void volute_list_members(::volute::nn::Members& volute_members) const {                        \
+    volute_members.add_each(#__VA_ARGS__, __VA_ARGS__);                                          \
+  }                                                                                              \
+  ::volute::nn::Enlistment volute_enlistment{                                                    \
       this, [](const auto& volute_self, auto& volute_members) { volute_self.volute_list_members(volute_members); }};
 
 namespace volute::nn {
@@ -53,7 +54,7 @@ class VOLUTE_API Members {
     } else if constexpr (std::derived_from<T, Buffer>) {
       if (member.defined()) (std::derived_from<T, UnsavedBuffer> ? unsaved_buffers : buffers).push_back({name, member});
     } else if constexpr (requires { member.begin()->second; }) {
-      for (const auto& [key, element] : member) add(name + '.' + key, element);
+      for (const auto& [key, element] : member) add((name + '.').append(key), element);
     } else if constexpr (requires { member.begin(); }) {
       std::size_t index = 0;
       for (const auto& element : member) add(name + '.' + std::to_string(index++), element);

@@ -72,8 +72,10 @@ vl_backend audited() {
 // Runs after the program's static destructors, which may still use the device.
 __attribute__((destructor)) void close_books() {
   if (ledger().device == nullptr) return;
+  auto* device = reinterpret_cast<volute::backend::Device*>(ledger().device);
+  device->create_stream(nullptr)->record()->wait();  // Work in flight holds objects rightly.
   while (!ledger().held.empty()) give_back(ledger().held.begin()->first);
-  volute::backend::detail::destroy(ledger().device);
+  delete device;
 
   const std::vector<std::string> live = live_objects();
   std::map<std::string, int> leaks;
