@@ -33,7 +33,7 @@ class VOLUTE_API Sequential : public Layer {
   Sequential() = default;
   /// Takes what add takes. One Sequential alone is moved rather than nested; use add for that.
   template <class... Layers>
-    requires(std::movable<Layers> && ...)
+    requires(sizeof...(Layers) > 1 || (!std::same_as<Layers, Sequential> && ...))
   explicit Sequential(Layers... layers) {
     (add(std::move(layers)), ...);
   }
