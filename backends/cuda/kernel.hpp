@@ -51,7 +51,7 @@ class Queue : public backend::Object {
   virtual void submit(CUfunction function, const Grid& grid, void** arguments) = 0;
 
   static const void* pointer_to(const Words& words) { return words.data(); }
-  static const void* pointer_to(const auto& value) { return &value; }
+  static const void* pointer_to(const auto& value) { return static_cast<const void*>(&value); }
 };
 
 /// A prepared task. Its constructor sets `info`.

@@ -61,6 +61,7 @@ class Registry {
   std::vector<std::string> names() {
     const std::scoped_lock lock(mutex_);
     std::vector<std::string> result;
+    result.reserve(backends_.size());
     for (const auto& [name, status] : backends_) result.push_back(name);
     return result;
   }

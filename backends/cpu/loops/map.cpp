@@ -21,7 +21,8 @@ class MapKernel : public backend::Kernel {
       for (int axis = 0; axis < column_axis_; ++axis) {
         if (tensor.strides[axis] != 1 || tensor.shape[axis] < 3) continue;
         row_axis_ = axis;
-        columns = std::min(columns, tile_size / std::min(round_up(tensor.shape[axis], 4), step_group) / step_group * step_group);
+        columns = std::min(columns,
+                           tile_size / std::min(round_up(tensor.shape[axis], 4), step_group) / step_group * step_group);
       }
     }
     for (int axis = 0; axis < column_axis_; ++axis) {

@@ -65,7 +65,9 @@ class Nest {
 };
 
 /// The columns of a tile, for rows of this length.
-constexpr int64_t tile_columns(int64_t length) { return length <= tile_size ? length : even_piece(length, tile_size, step_group); }
+constexpr int64_t tile_columns(int64_t length) {
+  return length <= tile_size ? length : even_piece(length, tile_size, step_group);
+}
 
 /// The rows of a tile. Where it can, the tile is whole groups of elements, so that steps work in place.
 constexpr int64_t tile_rows(int64_t columns) {

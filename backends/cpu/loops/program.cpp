@@ -82,6 +82,7 @@ class Cutter {
     const std::vector<Output> outputs =
         outputs_where([&](int i) { return is_per_element(i) && stages_[op_.program.results[i]].pass == index; });
     std::vector<int> kept;
+    kept.reserve(pass.reductions.size());
     for (const Program::Reduction& reduction : pass.reductions) kept.push_back(reduction.operand);
 
     std::vector<vl_instruction> code = code_;

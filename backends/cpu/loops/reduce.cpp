@@ -35,13 +35,15 @@ class ReduceKernel : public backend::Kernel {
     slice_ = block_ = along_rows_ ? rows : columns;
     if (along_rows_) {
       // Later passes find a block in cache, and each thread gets some.
-      const int64_t fitting = std::min(4096 / (tiles_.count() * columns), size(kept_axis_) * blocks_.count() / team_.size());
+      const int64_t fitting =
+          std::min(4096 / (tiles_.count() * columns), size(kept_axis_) * blocks_.count() / team_.size());
       block_ = std::max<int64_t>(std::min(fitting, tile_size) / rows, 1) * rows;
     }
     blocks_.add(program_, kept_axis_, block_);
     const int64_t busy = round_up(blocks_.count(), team_.size());
-    splits_rows_ = program_.passes.size() == 1 && (blocks_.count() * 8 < busy * 7 || (!along_rows_ && blocks_.count() < 8)) &&
-                   team_.size() > 1 && tiles_.count() >= 4 * team_.size();
+    splits_rows_ = program_.passes.size() == 1 &&
+                   (blocks_.count() * 8 < busy * 7 || (!along_rows_ && blocks_.count() < 8)) && team_.size() > 1 &&
+                   tiles_.count() >= 4 * team_.size();
   }
 
   void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
@@ -75,7 +77,8 @@ class ReduceKernel : public backend::Kernel {
     void run(Range blocks) {
       kernel_.blocks_.walk(blocks, views_, [&](Extent extent) {
         const int64_t rows = extent.columns;
-        for (std::size_t port = 0; port < program_.tensors.size(); ++port) row_views_[port].offset = views_[port].offset;
+        for (std::size_t port = 0; port < program_.tensors.size(); ++port)
+          row_views_[port].offset = views_[port].offset;
         for (std::size_t i = 0; i < program_.passes.size(); ++i) {
           if (i > 0) run_rows(machines_[2 * i], rows);
           run_pass(program_.passes[i], machines_[2 * i + 1], rows);
@@ -104,7 +107,8 @@ class ReduceKernel : public backend::Kernel {
       tallies_.finish(pass, {0, rows}, views_);
     }
 
-    void run_tiles(const Program::Pass& pass, Machine& machine, Views& views, int part, Range tiles, int64_t rows) const {
+    void run_tiles(const Program::Pass& pass, Machine& machine, Views& views, int part, Range tiles,
+                   int64_t rows) const {
       const auto shift = [&](int64_t count) {
         for (int port = 0; port < program_.port_count; ++port) views[port].offset += count * row_views_[port].column;
       };

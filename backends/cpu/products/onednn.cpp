@@ -160,9 +160,9 @@ class OnednnKernel : public backend::Kernel {
     const Convolution conv(op.conv, type);
     const Description bias =
         op.input_count > 2 ? Description({op.conv.out_channels}, type, dnnl::memory::format_tag::a) : Description();
-    const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, direct, conv.x,
-                                                            conv.any_w, bias, conv.y, conv.strides, conv.gaps,
-                                                            conv.before, conv.after, attributes, true);
+    dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, direct, conv.x,
+                                                      conv.any_w, bias, conv.y, conv.strides, conv.gaps, conv.before,
+                                                      conv.after, attributes, true);
     const int first = op.inputs[0].slot;
     const int second = op.inputs[1].slot;
     const int result = op.outputs[0].slot;

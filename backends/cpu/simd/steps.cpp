@@ -17,12 +17,12 @@ namespace volute::cpu::HWY_NAMESPACE {
 namespace {
 
 // Each of these is a Step that sets an element to an expression of a, b and c. Unused operands repeat a used one.
-#define VOLUTE_STEP(name, expression)                                                 \
-  struct name {                                                                       \
-    template <class A, class B>                                                       \
+#define VOLUTE_STEP(name, expression)                                                             \
+  struct name {                                                                                   \
+    template <class A, class B>                                                                   \
     static HWY_INLINE auto of([[maybe_unused]] A a, [[maybe_unused]] B b, [[maybe_unused]] B c) { \
-      return expression;                                                              \
-    }                                                                                 \
+      return expression;                                                                          \
+    }                                                                                             \
   }
 
 template <class Op>
@@ -96,8 +96,9 @@ VOLUTE_STEP(ToF16, rounded<hwy::float16_t>(a));
 // In the order of the opcodes, from VL_NEG to VL_WHERE.
 template <class... Ops>
 constexpr Step table[]{on_vectors<Ops>...};
-constexpr const Step* steps = table<Neg, Abs, Floor, Round, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf,
-                                    Sigmoid, Pow, Atan2, Fma, Add, Sub, Mul, Div, Maximum, Minimum, Eq, Ne, Lt, Le, Where>;
+constexpr const Step* steps =
+    table<Neg, Abs, Floor, Round, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf, Sigmoid, Pow, Atan2, Fma,
+          Add, Sub, Mul, Div, Maximum, Minimum, Eq, Ne, Lt, Le, Where>;
 static_assert(VL_WHERE - VL_NEG == 28);
 
 }  // namespace vectors
@@ -175,23 +176,38 @@ Step cast_from(vl_dtype to) {
 template <class T>
 Step wide_step(vl_opcode opcode, vl_dtype result) {
   switch (opcode) {
-    case VL_CAST: return cast_from<T>(result);
-    case VL_NEG: return on_elements<Neg, T>;
-    case VL_ABS: return on_elements<Abs, T>;
-    case VL_ADD: return on_elements<Add, T>;
-    case VL_SUB: return on_elements<Sub, T>;
-    case VL_MUL: return on_elements<Mul, T>;
-    case VL_DIV: return on_elements<std::conditional_t<std::is_integral_v<T>, Quotient, Div>, T>;
-    case VL_MAXIMUM: return on_elements<Maximum, T>;
-    case VL_MINIMUM: return on_elements<Minimum, T>;
-    case VL_EQ: return on_elements<Eq, float, T>;
-    case VL_NE: return on_elements<Ne, float, T>;
-    case VL_LT: return on_elements<Lt, float, T>;
-    case VL_LE: return on_elements<Le, float, T>;
-    case VL_WHERE: return on_elements<Where, T, T, float>;
+    case VL_CAST:
+      return cast_from<T>(result);
+    case VL_NEG:
+      return on_elements<Neg, T>;
+    case VL_ABS:
+      return on_elements<Abs, T>;
+    case VL_ADD:
+      return on_elements<Add, T>;
+    case VL_SUB:
+      return on_elements<Sub, T>;
+    case VL_MUL:
+      return on_elements<Mul, T>;
+    case VL_DIV:
+      return on_elements<std::conditional_t<std::is_integral_v<T>, Quotient, Div>, T>;
+    case VL_MAXIMUM:
+      return on_elements<Maximum, T>;
+    case VL_MINIMUM:
+      return on_elements<Minimum, T>;
+    case VL_EQ:
+      return on_elements<Eq, float, T>;
+    case VL_NE:
+      return on_elements<Ne, float, T>;
+    case VL_LT:
+      return on_elements<Lt, float, T>;
+    case VL_LE:
+      return on_elements<Le, float, T>;
+    case VL_WHERE:
+      return on_elements<Where, T, T, float>;
     case VL_UNIFORM:
       return result == VL_F64 ? on_elements<UniformF64, double, int64_t> : on_elements<UniformF32, float, int64_t>;
-    default: return double_functions[opcode - VL_FLOOR];
+    default:
+      return double_functions[opcode - VL_FLOOR];
   }
 }
 
@@ -214,11 +230,16 @@ Step select_step(vl_opcode opcode, vl_dtype operands, vl_dtype result) {
 
 Step select_narrowing(vl_dtype dtype) {
   switch (dtype) {
-    case VL_BF16: return on_vectors<vectors::ToBf16>;
-    case VL_F16: return on_vectors<vectors::ToF16>;
-    case VL_I32: return on_elements<ToI32, int64_t>;
-    case VL_U8: return on_elements<ToU8, int64_t>;
-    default: return nullptr;
+    case VL_BF16:
+      return on_vectors<vectors::ToBf16>;
+    case VL_F16:
+      return on_vectors<vectors::ToF16>;
+    case VL_I32:
+      return on_elements<ToI32, int64_t>;
+    case VL_U8:
+      return on_elements<ToU8, int64_t>;
+    default:
+      return nullptr;
   }
 }
 

@@ -75,7 +75,8 @@ void floats_down_columns(Totals totals, const void* tile, Extent extent, int64_t
   const auto* values = static_cast<const float*>(tile);
   if (opcode == VL_VARIANCE && seen == 0) std::transform(values, values + extent.columns, totals.shift, as_shift);
   int64_t c = 0;
-  for (; c + lanes <= extent.columns; c += lanes) column_vector<opcode>(totals + c, values + c, extent, lanes, seen == 0);
+  for (; c + lanes <= extent.columns; c += lanes)
+    column_vector<opcode>(totals + c, values + c, extent, lanes, seen == 0);
   if (c < extent.columns) column_vector<opcode>(totals + c, values + c, extent, extent.columns - c, seen == 0);
 }
 
@@ -167,7 +168,8 @@ Accumulate pick(vl_dtype working, Direction direction) {
   }
   if constexpr (opcode != VL_VARIANCE) {
     if (working == VL_I64) {
-      return along ? elements<opcode, int64_t, Direction::along_rows> : elements<opcode, int64_t, Direction::down_columns>;
+      return along ? elements<opcode, int64_t, Direction::along_rows>
+                   : elements<opcode, int64_t, Direction::down_columns>;
     }
   }
   if constexpr (opcode == VL_PROD || opcode == VL_ARGMAX) {
@@ -181,12 +183,18 @@ Accumulate pick(vl_dtype working, Direction direction) {
 
 Accumulate select_accumulator(vl_opcode opcode, vl_dtype working, Direction direction) {
   switch (opcode) {
-    case VL_PROD: return pick<VL_PROD>(working, direction);
-    case VL_MAX: return pick<VL_MAX>(working, direction);
-    case VL_MIN: return pick<VL_MIN>(working, direction);
-    case VL_ARGMAX: return pick<VL_ARGMAX>(working, direction);
-    case VL_VARIANCE: return pick<VL_VARIANCE>(working, direction);
-    default: return pick<VL_SUM>(working, direction);
+    case VL_PROD:
+      return pick<VL_PROD>(working, direction);
+    case VL_MAX:
+      return pick<VL_MAX>(working, direction);
+    case VL_MIN:
+      return pick<VL_MIN>(working, direction);
+    case VL_ARGMAX:
+      return pick<VL_ARGMAX>(working, direction);
+    case VL_VARIANCE:
+      return pick<VL_VARIANCE>(working, direction);
+    default:
+      return pick<VL_SUM>(working, direction);
   }
 }
 
