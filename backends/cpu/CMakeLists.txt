@@ -10,6 +10,11 @@ endif()
 
 volute_add_backend(cpu)
 target_link_libraries(volute-cpu PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+find_package(xbyak QUIET)
+if(xbyak_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_link_libraries(volute-cpu PRIVATE xbyak::xbyak)
+  target_compile_definitions(volute-cpu PRIVATE VOLUTE_XBYAK)
+endif()
 # A step must give the same bits wherever it is inlined, so nothing is contracted.
 target_compile_options(volute-cpu PRIVATE -ffp-contract=off -fno-math-errno)
 file(GLOB vectorised simd/*.cpp)

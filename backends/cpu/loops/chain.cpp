@@ -72,7 +72,7 @@ Link::Link(const vl_tensor& tensor, const vl_op* loop, Dense dense, bool is_resu
   op.inputs = tensors.data();
   op.outputs = tensors.data() + op.input_count;
   if (op.kind == VL_REDUCE) op.program.reduce_axes = 1U << sample_axis | 1U << pixel_axis;
-  program_.emplace(op, Direction::down_columns);
+  program_.emplace(op, Direction::down_columns, channel_axis);
 }
 
 double Link::cycles() const {
@@ -153,8 +153,8 @@ void Cursor::run_loop(const Block& block, float* inner, int64_t stride) {
   const Program& program = link_.program_.value();
   Machine& machine = machine_.value();
   const int64_t pixels = link_.dense_.pixels;
-  const int64_t columns = tile_columns(block.channels.size());
-  const int64_t most_rows = std::min<int64_t>(tile_rows(columns), 128);
+  const int64_t columns = tile_columns(block.channels.size(), tile_size);
+  const int64_t most_rows = std::min<int64_t>(tile_rows(columns, program.passes[0].elements.capacity), 128);
   int64_t* const counts = tallies_ != nullptr ? tallies_->counts(part_) : nullptr;
   for (int64_t channel = block.channels.begin; channel < block.channels.end; channel += columns) {
     for (int64_t row = 0; row < block.count;) {

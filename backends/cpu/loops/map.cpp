@@ -9,12 +9,12 @@ namespace {
 class MapKernel : public backend::Kernel {
  public:
   explicit MapKernel(const vl_task& task)
-      : program_(task.ops[0], Direction::along_rows),
+      : program_(task.ops[0], Direction::along_rows, task.ops[0].outputs[0].rank - 1),
         team_(task, program_.cycles() * static_cast<double>(backend::element_count(program_.tensors[0]))) {
     const vl_tensor& shape = program_.tensors[0];
     column_axis_ = shape.rank - 1;
     row_axis_ = shape.rank - 2;
-    int64_t columns = tile_columns(shape.shape[column_axis_]);
+    int64_t columns = tile_columns(shape.shape[column_axis_], program_.capacity());
     // A tensor that lies the other way round is read in squares.
     for (const vl_tensor& tensor : program_.tensors) {
       if (tensor.slot == VL_NO_SLOT || std::abs(tensor.strides[column_axis_]) <= 1) continue;
@@ -28,7 +28,7 @@ class MapKernel : public backend::Kernel {
     for (int axis = 0; axis < column_axis_; ++axis) {
       if (axis != row_axis_) tiles_.add(program_, axis);
     }
-    tiles_.add(program_, row_axis_, tile_rows(columns));
+    tiles_.add(program_, row_axis_, tile_rows(columns, program_.capacity()));
     tiles_.add(program_, column_axis_, columns);
   }
 

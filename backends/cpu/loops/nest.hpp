@@ -65,13 +65,13 @@ class Nest {
 };
 
 /// The columns of a tile, for rows of this length.
-constexpr int64_t tile_columns(int64_t length) {
-  return length <= tile_size ? length : even_piece(length, tile_size, step_group);
+constexpr int64_t tile_columns(int64_t length, int64_t capacity) {
+  return length <= capacity ? length : even_piece(length, capacity, step_group);
 }
 
 /// The rows of a tile. Where it can, the tile is whole groups of elements, so that steps work in place.
-constexpr int64_t tile_rows(int64_t columns) {
-  const int64_t most = tile_size / columns;
+constexpr int64_t tile_rows(int64_t columns, int64_t capacity) {
+  const int64_t most = std::min(capacity / columns, tile_size);
   for (int64_t rows = most; rows > most / 2; --rows) {
     if (rows * columns % step_group == 0) return rows;
   }

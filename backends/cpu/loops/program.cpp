@@ -11,16 +11,17 @@ namespace {
 
 class Cutter {
  public:
-  Cutter(Program& program, const vl_op& op, Direction direction)
+  Cutter(Program& program, const vl_op& op, Direction direction, int column_axis)
       : program_(program),
         op_(op),
         direction_(direction),
+        wide_rows_(column_axis >= 0 && program.tensors[0].shape[column_axis] >= 8),
         stages_(backend::stages(op)),
         code_(op.program.instructions, op.program.instructions + op.program.length) {
     for (const vl_tensor& tensor : program.tensors) {
       bool repeats = false;
       for (int axis = 0; axis < tensor.rank; ++axis) repeats |= tensor.shape[axis] > 1 && tensor.strides[axis] == 0;
-      ports_.push_back({tensor.dtype, repeats,
+      ports_.push_back({tensor.dtype, repeats, column_axis < 0 ? 0 : tensor.strides[column_axis],
                         !repeats && tensor.slot != VL_NO_SLOT && backend::element_count(tensor) > cached_elements});
     }
   }
@@ -35,7 +36,7 @@ class Cutter {
       }
     }
     for (int pass = 0; pass < std::ssize(program_.passes); ++pass) cut_pass(pass);
-    program_.ending = Routine(code_, ports_, outputs_where([&](int i) { return !is_per_element(i); }));
+    program_.ending = compile(code_, ports_, outputs_where([&](int i) { return !is_per_element(i); }));
     program_.port_count = static_cast<int>(ports_.size());
   }
 
@@ -57,7 +58,7 @@ class Cutter {
   int carry(vl_instruction& instruction) {
     if (ports_.size() == most_ports) throw backend::Unsupported("the loop carries too many values");
     const auto port = static_cast<int>(ports_.size());
-    ports_.push_back({working_dtype(instruction.dtype), true});
+    ports_.push_back({working_dtype(instruction.dtype), true, direction_ == Direction::along_rows ? 0 : 1});
     instruction = {VL_LOAD, instruction.dtype, {}, {.i = port}};
     return port;
   }
@@ -96,13 +97,14 @@ class Cutter {
         carried.push_back({i, carry(code[i])});
       for (const int operand : backend::operands(code[i])) needed[operand] = true;
     }
-    pass.rows = Routine(code_, ports_, carried);
-    pass.elements = Routine(code, ports_, outputs, kept);
+    pass.rows = compile(code_, ports_, carried);
+    pass.elements = compile(code, ports_, outputs, kept, wide_rows_);
   }
 
   Program& program_;
   const vl_op& op_;
   Direction direction_;
+  bool wide_rows_;
   std::vector<backend::Stage> stages_;
   std::vector<vl_instruction> code_;  // With reductions turned into loads.
   std::vector<Port> ports_;
@@ -119,11 +121,11 @@ T value_of(vl_scalar scalar) {
 
 }  // namespace
 
-Program::Program(const vl_op& op, Direction direction)
+Program::Program(const vl_op& op, Direction direction, int column_axis)
     : tensors(op.inputs, op.inputs + op.input_count), first_scalar(op.program.first_scalar) {
   tensors.insert(tensors.end(), op.outputs, op.outputs + op.output_count);
   if (tensors.size() >= most_ports) throw backend::Unsupported("the loop has too many tensors");
-  Cutter(*this, op, direction).cut();
+  Cutter(*this, op, direction, column_axis).cut();
 }
 
 void Program::bind(Views& views, const vl_launch& launch, int row_axis, int column_axis) const {
@@ -141,9 +143,14 @@ void Program::bind_carried(Views& views, const Scratch& memory, int64_t rows, in
   }
 }
 
+int64_t Program::capacity() const {
+  return std::ranges::min_element(passes, {}, [](const Pass& pass) { return pass.elements.capacity; })
+      ->elements.capacity;
+}
+
 double Program::cycles() const {
   double total = 0;
-  for (const Pass& pass : passes) total += pass.elements.cycles() + 0.15 * static_cast<double>(pass.reductions.size());
+  for (const Pass& pass : passes) total += pass.elements.cycles + 0.15 * static_cast<double>(pass.reductions.size());
   return total;
 }
 

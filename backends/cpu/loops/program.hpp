@@ -29,8 +29,8 @@ class Program {
     std::vector<Reduction> reductions;
   };
 
-  /// Throws Unsupported if there would be too many ports. Ports' dtypes are the tensors'.
-  Program(const vl_op& op, Direction direction);
+  /// Throws Unsupported if there would be too many ports. Tiles' rows lie along `column_axis`.
+  Program(const vl_op& op, Direction direction, int column_axis);
 
   /// Points the views of the op's own ports at their first elements, with strides along two axes.
   void bind(Views& views, const vl_launch& launch, int row_axis, int column_axis) const;
@@ -38,6 +38,8 @@ class Program {
   void bind_carried(Views& views, const Scratch& memory, int64_t rows, int64_t row, int64_t column) const;
   [[nodiscard]] int64_t carried_bytes(int64_t rows) const { return (port_count - std::ssize(tensors)) * rows * 8; }
   [[nodiscard]] Ports carried() const { return ~Ports{0} << tensors.size(); }
+  /// The most elements in a tile of any pass.
+  [[nodiscard]] int64_t capacity() const;
   [[nodiscard]] double cycles() const;
 
   std::vector<vl_tensor> tensors;

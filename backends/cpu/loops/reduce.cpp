@@ -20,7 +20,8 @@ class ReduceKernel : public backend::Kernel {
       : kept_axis_(innermost(op, false)),
         reduced_axis_(innermost(op, true)),
         along_rows_(reduced_axis_ > kept_axis_),
-        program_(op, along_rows_ ? Direction::along_rows : Direction::down_columns),
+        program_(op, along_rows_ ? Direction::along_rows : Direction::down_columns,
+                 along_rows_ ? reduced_axis_ : kept_axis_),
         team_(task, program_.cycles() * static_cast<double>(backend::element_count(op.outputs[0]))) {
     const vl_tensor& shape = op.outputs[0];
     const auto size = [&](int axis) { return axis < 0 ? 1 : shape.shape[axis]; };
@@ -28,9 +29,11 @@ class ReduceKernel : public backend::Kernel {
       if (axis == kept_axis_ || axis == reduced_axis_) continue;
       ((op.program.reduce_axes >> axis & 1U) != 0 ? tiles_ : blocks_).add(program_, axis);
     }
-    const int64_t columns = tile_columns(size(along_rows_ ? reduced_axis_ : kept_axis_));
+    const int64_t capacity = program_.capacity();
+    const int64_t columns =
+        along_rows_ ? tile_columns(size(reduced_axis_), capacity) : tile_columns(size(kept_axis_), tile_size);
     // Long sums in f32 lose accuracy.
-    const int64_t rows = along_rows_ ? tile_rows(columns) : std::min<int64_t>(tile_rows(columns), 128);
+    const int64_t rows = std::min<int64_t>(tile_rows(columns, capacity), along_rows_ ? tile_size : 128);
     tiles_.add(program_, reduced_axis_, along_rows_ ? columns : rows);
     slice_ = block_ = along_rows_ ? rows : columns;
     if (along_rows_) {

@@ -57,7 +57,7 @@ HWY_INLINE Vector rounded_to_bf16(Vector x) {
   const auto bits = hn::BitCast(words, x);
   const auto half = hn::Add(hn::Set(words, 0x7FFF), hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1)));
   const Vector nearest = hn::BitCast(tag, hn::And(hn::Add(bits, half), hn::Set(words, 0xFFFF0000)));
-  return hn::IfThenElse(hn::IsNaN(x), hn::NaN(tag), nearest);
+  return hn::IfThenElse(hn::IsNaN(x), hn::BitCast(tag, hn::Set(words, 0x7FFF0000)), nearest);
 }
 
 VOLUTE_STEP(Nonzero, truth(hn::Not(hn::Eq(a, all(0)))));
@@ -83,8 +83,8 @@ VOLUTE_STEP(Add, hn::Add(a, b));
 VOLUTE_STEP(Sub, hn::Sub(a, b));
 VOLUTE_STEP(Mul, hn::Mul(a, b));
 VOLUTE_STEP(Div, hn::Div(a, b));
-VOLUTE_STEP(Maximum, maximum(a, b));
-VOLUTE_STEP(Minimum, minimum(a, b));
+VOLUTE_STEP(Maximum, maximum(b, a));
+VOLUTE_STEP(Minimum, minimum(b, a));
 VOLUTE_STEP(Eq, truth(hn::Eq(a, b)));
 VOLUTE_STEP(Ne, truth(hn::Not(hn::Eq(a, b))));
 VOLUTE_STEP(Lt, truth(hn::Lt(a, b)));
