@@ -52,10 +52,14 @@ void gather(const Sheet sheet) {
   }
 }
 
-// The rest work on dense copies in the working dtype, so that 16-bit sums are not rounded at each step.
+// The rest work on dense sheets in the working dtype, so that 16-bit sums are not rounded at each step.
 template <class T>
 void scatter_add(const Sheet sheet, const T* x, T* y) {
   const int64_t columns = sheet.columns;
+  if (columns == 1) {
+    for (int64_t r = 0; r < sheet.x_length; ++r) y[sheet.place(r, 0, sheet.y_length)] += x[r];
+    return;
+  }
   for (int64_t r = 0; r < sheet.x_length; ++r, x += columns) {
     if (sheet.index.column == 0) {
       T* row = y + sheet.place(r, 0, sheet.y_length) * columns;
@@ -68,17 +72,17 @@ void scatter_add(const Sheet sheet, const T* x, T* y) {
 }
 
 template <class T>
-void cumsum(const Sheet& sheet, T* values) {
+void cumsum(const Sheet sheet, const T* x, T* y) {
   using Sum = std::conditional_t<std::is_integral_v<T>, T, double>;
   if (sheet.columns == 1) {
     Sum sum = 0;
-    for (int64_t r = 0; r < sheet.x_length; ++r) values[r] = static_cast<T>(sum += values[r]);
+    for (int64_t r = 0; r < sheet.x_length; ++r) y[r] = static_cast<T>(sum += x[r]);
     return;
   }
   std::vector<Sum> sums(sheet.columns);
-  for (int64_t r = 0; r < sheet.x_length; ++r, values += sheet.columns) {
+  for (int64_t r = 0; r < sheet.x_length; ++r, x += sheet.columns, y += sheet.columns) {
 #pragma omp simd
-    for (std::size_t c = 0; c < sums.size(); ++c) values[c] = static_cast<T>(sums[c] += values[c]);
+    for (std::size_t c = 0; c < sums.size(); ++c) y[c] = static_cast<T>(sums[c] += x[c]);
   }
 }
 
@@ -95,22 +99,62 @@ std::uint64_t sort_key(T value) {
 }
 
 template <class T>
-void argsort(const Sheet& sheet, const T* values) {
+void argsort(const Sheet sheet, const T* values) {
   const Scratch memory(sheet.x_length * int64_t{sizeof(hwy::uint128_t)});
   auto* const pairs = memory.as<hwy::uint128_t>();
+  // For a few of many, a heap holds the best so far, and most values are passed over after one comparison.
+  const int64_t held = sheet.y_length * 8 < sheet.x_length ? sheet.y_length : sheet.x_length;
+  using Signed = std::conditional_t<std::is_integral_v<T>, int64_t, T>;
   for (int64_t c = 0; c < sheet.columns; ++c) {
-    for (int64_t r = 0; r < sheet.x_length; ++r) {
-      const std::uint64_t key = sort_key(values[r * sheet.columns + c]);
-      pairs[r] = {.lo = static_cast<std::uint64_t>(r), .hi = sheet.descending ? ~key : key};
+    const auto value = [&](int64_t r) { return static_cast<Signed>(values[r * sheet.columns + c]); };
+    const auto pair = [&](int64_t r) {
+      const std::uint64_t key = sort_key(value(r));
+      return hwy::uint128_t{.lo = static_cast<std::uint64_t>(r), .hi = sheet.descending ? ~key : key};
+    };
+    for (int64_t r = 0; r < held; ++r) pairs[r] = pair(r);
+    if (held < sheet.x_length) std::make_heap(pairs, pairs + held);
+    for (int64_t r = held; r < sheet.x_length; ++r) {
+      const Signed worst = value(static_cast<int64_t>(pairs[0].lo));
+      while (r < sheet.x_length && (sheet.descending ? value(r) <= worst : value(r) >= worst)) ++r;
+      if (r == sheet.x_length || pairs[0] < pair(r)) continue;
+      std::pop_heap(pairs, pairs + held);
+      pairs[held - 1] = pair(r);
+      std::push_heap(pairs, pairs + held);
     }
-    if (sheet.y_length * 8 < sheet.x_length) {
-      std::partial_sort(pairs, pairs + sheet.y_length, pairs + sheet.x_length);
-    } else {
-      std::sort(pairs, pairs + sheet.x_length);
-    }
+    std::sort(pairs, pairs + held);
     for (int64_t r = 0; r < sheet.y_length; ++r) at<int64_t>(sheet.y, r, c) = static_cast<int64_t>(pairs[r].lo);
   }
 }
+
+// A sheet's tensor as a dense array in the working dtype: where it lies if it is one already, or else a copy.
+template <class T>
+class DenseSheet {
+ public:
+  DenseSheet(const View& view, int64_t length, int64_t columns, vl_dtype dtype)
+      // A single line is copied as a row.
+      : view_(columns > 1 ? view : View{view.base, view.offset, length, view.row}),
+        extent_(columns > 1 ? Extent{length, columns} : Extent{1, length}),
+        dtype_(dtype),
+        in_place_(dtype == working_dtype(dtype) && view_.column == 1 && view_.row == extent_.columns),
+        copy_(in_place_ ? 0 : extent_.count() * int64_t{sizeof(T)}) {}
+
+  [[nodiscard]] T* data() const { return in_place_ ? view_.start<T>() : copy_.as<T>(); }
+  [[nodiscard]] T* loaded() const {
+    if (!in_place_) mover_for(dtype_).load(view_, extent_, data(), extent_.columns);
+    return data();
+  }
+  void store() const {
+    if (dtype_ == VL_BOOL) std::transform(data(), data() + extent_.count(), data(), [](T sum) { return sum != 0; });
+    if (!in_place_) mover_for(dtype_).store(data(), extent_.columns, extent_, view_);
+  }
+
+ private:
+  View view_;
+  Extent extent_;
+  vl_dtype dtype_;
+  bool in_place_;
+  Scratch copy_;
+};
 
 class LineKernel : public backend::Kernel {
  public:
@@ -119,7 +163,7 @@ class LineKernel : public backend::Kernel {
         axis_(op.axis),
         descending_(op.descending != 0),
         tensors_{op.inputs[0], op.inputs[op.input_count - 1], op.outputs[0]},
-        mover_(mover_for(op.inputs[0].dtype)),
+
         team_(task, static_cast<double>(backend::element_count(op.inputs[op.input_count - 1])) *
                         (kind_ == VL_ARGSORT ? 20 : 1)) {
     const vl_tensor& y = tensors_[2];
@@ -128,7 +172,8 @@ class LineKernel : public backend::Kernel {
     const int64_t sheets = backend::element_count(y) / y.shape[axis_] / columns;
     // Gathered rows are independent. Elsewhere a job has whole lines, and copies them.
     const int64_t longest = std::max(tensors_[0].shape[axis_], y.shape[axis_]);
-    const int64_t most = std::min(std::max<int64_t>(65536 / longest, 16), divide_up(columns * sheets, team_.size()));
+    const int64_t most = std::min(std::max<int64_t>(65536 / longest, tensors_[1].strides[y.rank - 1] == 0 ? 4096 : 16),
+                                  divide_up(columns * sheets, team_.size()));
     width_ = kind_ == VL_GATHER ? columns : even_piece(columns, most);
     pieces_ =
         kind_ == VL_GATHER ? std::min(divide_up(4 * team_.size(), sheets), y.shape[axis_]) : divide_up(columns, width_);
@@ -173,30 +218,17 @@ class LineKernel : public backend::Kernel {
               : bytes == 2 ? gather<std::int16_t>
                            : gather<std::int8_t>)(sheet);
     }
-    if (working_dtype(dtype) == VL_F32) return run_copied<float>(sheet);
-    dtype == VL_F64 ? run_copied<double>(sheet) : run_copied<std::uint64_t>(sheet);
+    if (working_dtype(dtype) == VL_F32) return run_dense<float>(sheet);
+    dtype == VL_F64 ? run_dense<double>(sheet) : run_dense<std::uint64_t>(sheet);
   }
 
   template <class T>
-  void run_copied(const Sheet& sheet) const {
-    // A single line is copied as a row.
-    const auto flat = [&](View view) { return sheet.columns > 1 ? view : View{view.base, view.offset, 0, view.row}; };
-    const auto extent = [&](int64_t length) {
-      return sheet.columns > 1 ? Extent{length, sheet.columns} : Extent{1, length};
-    };
-    const Scratch x(sheet.x_length * sheet.columns * int64_t{sizeof(T)});
-    mover_.load(flat(sheet.x), extent(sheet.x_length), x.as<T>(), sheet.columns);
-    if (kind_ == VL_ARGSORT) return argsort(sheet, x.as<T>());
-    if (kind_ == VL_CUMSUM) {
-      cumsum(sheet, x.as<T>());
-      return mover_.store(x.as<T>(), sheet.columns, extent(sheet.y_length), flat(sheet.y));
-    }
-    const Scratch y(sheet.y_length * sheet.columns * int64_t{sizeof(T)});
-    mover_.load(flat(sheet.y), extent(sheet.y_length), y.as<T>(), sheet.columns);
-    scatter_add(sheet, x.as<T>(), y.as<T>());
-    if (tensors_[0].dtype == VL_BOOL)
-      std::transform(y.as<T>(), y.as<T>() + sheet.y_length * sheet.columns, y.as<T>(), [](T sum) { return sum != 0; });
-    mover_.store(y.as<T>(), sheet.columns, extent(sheet.y_length), flat(sheet.y));
+  void run_dense(const Sheet& sheet) const {
+    const DenseSheet<T> x(sheet.x, sheet.x_length, sheet.columns, tensors_[0].dtype);
+    if (kind_ == VL_ARGSORT) return argsort(sheet, x.loaded());
+    const DenseSheet<T> y(sheet.y, sheet.y_length, sheet.columns, tensors_[0].dtype);
+    kind_ == VL_CUMSUM ? cumsum(sheet, x.loaded(), y.data()) : scatter_add(sheet, x.loaded(), y.loaded());
+    y.store();
   }
 
   vl_op_kind kind_;
@@ -204,7 +236,7 @@ class LineKernel : public backend::Kernel {
   int column_axis_;
   bool descending_;
   std::array<vl_tensor, 3> tensors_;  // x, the index if there is one, and y.
-  Mover mover_;
+
   Team team_;
   int64_t width_;
   int64_t pieces_;  // Of a sheet.

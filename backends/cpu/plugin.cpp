@@ -54,8 +54,8 @@ Names conv_algorithms(const vl_task& task) {
   // oneDNN's f32 weight gradient for strided 1x1 filters is not to be trusted on channels-last tensors.
   const bool faulty = op.kind == VL_CONV_WEIGHT_GRAD && op.outputs[0].dtype == VL_F32 &&
                       backend::volume(window.kernel) == 1 && backend::volume(window.stride) > 1;
-  const bool is_depthwise = lanes && width == 1;
-  if (!faulty && !is_depthwise) names.insert(native ? names.begin() : names.end(), "onednn");
+
+  if (!faulty) names.insert(native ? names.begin() : names.end(), "onednn");
   return names;
 }
 

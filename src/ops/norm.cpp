@@ -35,7 +35,15 @@ Tensor affine(const Tensor& x, const Tensor& mean, const Tensor& scale, const Te
 // Normalises rows by their own moments. The weight and bias broadcast to x.
 class Normalization {
  public:
-  Normalization(std::uint32_t axes, double eps) : axes_(axes), eps_(eps) {}
+  // If `groups` is not 0, the rows of each group of channels share their moments.
+  Normalization(std::uint32_t axes, double eps, std::int64_t groups = 0) : axes_(axes), eps_(eps), groups_(groups) {}
+
+  [[nodiscard]] Moments moments_of(const Tensor& x) const {
+    Moments own = moments(x, axes_);
+    if (groups_ == 0) return own;
+    const Tensor mean = shared(own.mean);
+    return {mean, shared(own.variance + square(own.mean - mean))};
+  }
 
   // `given` has no history: the rule below accounts for it.
   Tensor operator()(const Tensor& x, const Moments& given, const Tensor& weight, const Tensor& bias) const {
@@ -47,6 +55,13 @@ class Normalization {
   }
 
  private:
+  // Each channel's value becomes the mean of its group's.
+  [[nodiscard]] Tensor shared(const Tensor& values) const {
+    if (groups_ == 0) return values;
+    const Shape shape{values.size(0), groups_, values.size(1) / groups_};
+    return values.reshape(shape).mean(2, true).expand(shape).reshape(values.shape());
+  }
+
   // Whether a tensor that lines up with x's last axes has one value for each row.
   [[nodiscard]] bool is_per_row(const Tensor& weight, int rank) const {
     return !weight.defined() || row_length(weight.shape(), axes_ >> (rank - weight.rank())) == 1;
@@ -69,7 +84,7 @@ class Normalization {
     Tensor mean = step.saved[1];
     Tensor inverse = step.saved[2];
     if (grad_enabled()) {  // A higher derivative must see that these depend on x.
-      const Moments again = moments(x, axes_);
+      const Moments again = moments_of(x);
       mean = again.mean;
       inverse = rsqrt(again.variance + eps_);
     }
@@ -81,10 +96,11 @@ class Normalization {
     const Tensor total = sum_over(g, axes_, dtype);
     const Tensor correlation = sum_over(multiply(g, centred, dtype), axes_, dtype) * inverse;
     if (step.needed[0] != 0) {
-      const Tensor scale = outside ? times(inverse, weight) : inverse;
-      const Tensor share = scale * (-1 / static_cast<double>(row_length(x.shape(), axes_)));
+      const auto scaled = [&](const Tensor& values) { return outside ? times(values, weight) : values; };
+      const Tensor share = inverse * (-1 / static_cast<double>(row_length(x.shape(), axes_)));
+      const Tensor slope = share * inverse * shared(scaled(correlation));
       step.input_grads[0] =
-          fma(g, scale, affine(x, mean, share * inverse * correlation, share * total, dtype), x.dtype());
+          fma(g, scaled(inverse), affine(x, mean, slope, share * shared(scaled(total)), dtype), x.dtype());
     }
     if (step.needed[1] != 0) step.input_grads[1] = outside ? correlation : multiply(dy, centred * inverse, dtype);
     if (step.needed[2] != 0) step.input_grads[2] = outside && weight.defined() ? total : dy;
@@ -92,6 +108,7 @@ class Normalization {
 
   std::uint32_t axes_;
   double eps_;
+  std::int64_t groups_;
 };
 
 void expect_shape(const char* op, const Tensor& x, const Shape& shape, std::initializer_list<Tensor> others) {
@@ -212,18 +229,9 @@ Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& 
 Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
   expect_channels("group_norm", x, {weight, bias});
   require(groups > 0 && x.size(1) % groups == 0, "group_norm: {} channels do not make {} groups", x.size(1), groups);
-  const auto grouped = [&](const Tensor& values) {
-    if (!values.defined()) return values;
-    Shape shape = values.shape();
-    shape[1] /= groups;
-    shape.insert(1, groups);
-    return values.reshape(shape);
-  };
-  const Tensor rows = grouped(x);
-  const std::uint32_t axes = axis_bits("group_norm", {}, rows.rank()) & ~3U;
-  return Normalization(axes, eps)(rows, moments(rows.detach(), axes), grouped(per_channel(weight, x)),
-                                  grouped(per_channel(bias, x)))
-      .reshape(x.shape());
+  if (x.numel() == 0) return of_nothing(x, weight, bias);
+  const Normalization normalization(axis_bits("group_norm", {}, x.rank()) & ~3U, eps, groups);
+  return normalization(x, normalization.moments_of(x.detach()), per_channel(weight, x), per_channel(bias, x));
 }
 
 Tensor normalize(const Tensor& x, double p, int axis, double eps) {

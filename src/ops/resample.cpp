@@ -1,3 +1,5 @@
+#include <volute/autograd.hpp>
+#include <volute/ops/conv.hpp>
 #include <volute/ops/join.hpp>
 #include <volute/ops/resample.hpp>
 
@@ -35,6 +37,27 @@ Tensor resize_axis(const Tensor& x, int axis, std::int64_t count, double step, c
   return lerp(take(x, axis, low), take(x, axis, low + 1), weight);
 }
 
+// Enlarging by whole factors is a depthwise transposed convolution, which makes one pass over the result. A linear
+// filter needs factors that are 1 or even.
+Tensor enlarge(const Tensor& x, const Ints& factors, bool linear) {
+  const Autocast off(std::nullopt);
+  Tensor filter = ones(Shape::filled(x.rank(), 1), {.device = x.device()});
+  Ints cut = factors;
+  std::vector<std::int64_t> margins(2 * factors.size());
+  for (int d = 0; d < factors.size(); ++d) {
+    const std::int64_t f = factors[d];
+    const bool blends = linear && f > 1;
+    const Tensor distance = abs(arange(0.5 - f, f, 1, filter.options()));
+    filter = filter * along_axis(blends ? 1 - distance / f : ones(f, filter.options()), d + 2, x.rank());
+    cut[d] = blends ? 3 * f / 2 : 0;
+    std::fill_n(margins.end() - 2 * d - 2, 2, blends ? 1 : 0);
+  }
+  Shape shape = filter.shape();
+  shape[0] = x.size(1);
+  return conv_transpose(pad(x, margins, PaddingMode::replicate), filter.to(x.dtype()).expand(shape),
+                        {.stride = factors, .padding = cut, .groups = x.size(1)});
+}
+
 // From [-1, 1] to the cells of an axis.
 Tensor to_cells(const Tensor& coordinate, std::int64_t size, const GridSampleOptions& options) {
   const auto span = static_cast<double>(options.align_corners ? size - 1 : size);
@@ -66,8 +89,11 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   require(options.mode == Interpolation::linear || !options.align_corners, "{}: only the linear mode aligns corners",
           op);
   if (options.mode == Interpolation::linear) expect_floating(op, x);
-  Tensor y = x;
-  for (int d = dimensions - 1; d >= 0; --d) {
+  const bool linear = options.mode == Interpolation::linear;
+  Ints counts;
+  Ints whole_factors;
+  std::vector<double> steps;
+  for (int d = 0; d < dimensions; ++d) {
     const auto size = static_cast<double>(x.size(d + 2));
     const double factor = factors.empty() ? 0 : factors[d % factors.size()];
     const double count = factors.empty()
@@ -75,8 +101,18 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
                              : std::floor(size * factor);
     require(size > 0 && count >= 1 && count < 0x1p31, "{}: axis {} of the shape {} cannot become {} cells", op, d + 2,
             x.shape(), count);
-    y = resize_axis(y, d + 2, static_cast<std::int64_t>(count), factors.empty() ? size / count : 1 / factor, options);
+    counts.push_back(static_cast<std::int64_t>(count));
+    steps.push_back(factors.empty() ? size / count : 1 / factor);
+    const double ratio = factors.empty() ? count / size : factor;
+    if (ratio == 1 || ratio == 2 || ratio == 4 || (ratio == 3 && !linear)) whole_factors.push_back(std::lround(ratio));
   }
+  // Convolution is slow in f64.
+  const bool convolves = is_floating(x.dtype()) && x.dtype() != DType::f64 && x.numel() > 0 && !options.align_corners;
+  if (convolves && whole_factors.size() == dimensions && counts != Ints(x.shape().begin() + 2, x.shape().end())) {
+    return enlarge(x, whole_factors, linear);
+  }
+  Tensor y = x;
+  for (int d = dimensions - 1; d >= 0; --d) y = resize_axis(y, d + 2, counts[d], steps[d], options);
   return y.to(x.dtype());
 }
 

@@ -149,12 +149,14 @@ void check_indices(const char* op, const Tensor& index, std::int64_t size) {
   constexpr DType i64 = DType::i64;
   Queue& queue = Queue::of(value_of(index).device);
   const std::int64_t check = queue.add_check(op, size);
-  const Tensor above = map(op, VL_MAXIMUM, i64, {index, Literal{-Queue::index_bound}});
-  const Tensor code =
-      map(op, VL_ADD, i64, {map(op, VL_MINIMUM, i64, {above, Literal{Queue::index_bound}}), Scalar(check)});
-  const Tensor wrong = map(op, VL_MAXIMUM, DType::boolean,
-                           {map(op, VL_LT, i64, {index, Literal{0}}), map(op, VL_LE, i64, {Scalar(size), index})});
-  Tensor fault = view(reduce(VL_MAX, map(op, VL_WHERE, i64, {wrong, code, Literal{0}}), ~0U, i64), {});
+  const Tensor least = view(reduce(VL_MIN, index, ~0U, i64), {});
+  const Tensor most = view(reduce(VL_MAX, index, ~0U, i64), {});
+  const Tensor negative = map(op, VL_LT, i64, {least, Literal{0}});
+  const Tensor worst = map(op, VL_WHERE, i64,
+                           {negative, map(op, VL_MAXIMUM, i64, {least, Literal{-Queue::index_bound}}),
+                            map(op, VL_MINIMUM, i64, {most, Literal{Queue::index_bound}})});
+  const Tensor wrong = map(op, VL_MAXIMUM, DType::boolean, {negative, map(op, VL_LE, i64, {Scalar(size), most})});
+  Tensor fault = map(op, VL_WHERE, i64, {wrong, map(op, VL_ADD, i64, {worst, Scalar(check)}), Literal{0}});
   if (const Tensor earlier = queue.fault->get(); earlier.defined()) fault = map(op, VL_MAXIMUM, i64, {earlier, fault});
   queue.rebind(queue.fault, fault);
 }

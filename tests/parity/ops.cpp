@@ -307,6 +307,8 @@ TEST_CASE("pooling, resampling and spectra", "[ops]") {
       OP(line, "F.interpolate(a, scale_factor=1.05, mode='linear')", interpolate(a, {{}, {1.05}, linear})),
       OP(image, "F.interpolate(a, (13, 5), mode='bilinear', align_corners=True)",
          interpolate(a, {{13, 5}, {}, linear, true})),
+      OP(image, "F.interpolate(a, scale_factor=(4, 1), mode='bilinear'), F.interpolate(a, scale_factor=(1, 3))",
+         {interpolate(a, {{}, {4, 1}, linear}), interpolate(a, {{}, {1, 3}})}),
       OP(volume, "F.interpolate(a, scale_factor=2, mode='trilinear')", interpolate(a, {{}, {2}, linear})),
       OP(warp, "F.grid_sample(a, b)", grid_sample(a, b)),
       OP(warp, "F.grid_sample(a, b, 'bilinear', 'border', True)",

@@ -80,7 +80,7 @@ double Link::cycles() const {
 }
 
 float* Link::plain(const vl_launch& launch) const {
-  return !program_ && tensor_.dtype == VL_F32 ? backend::address<float>(launch.bindings[tensor_.slot]) : nullptr;
+  return is_plain() ? backend::address<float>(launch.bindings[tensor_.slot]) : nullptr;
 }
 
 Results::Results(const Link& link, const vl_launch& launch, const Team& team) : link_(link), launch_(launch) {

@@ -34,7 +34,9 @@ class Link {
 
   /// A rough cost of the whole tensor.
   [[nodiscard]] double cycles() const;
-  /// The memory, if kernels may use it as it is: f32, with no loop.
+  /// Whether kernels may use the memory as it is.
+  [[nodiscard]] bool is_plain() const { return !program_ && tensor_.dtype == VL_F32; }
+  /// That memory, or null.
   [[nodiscard]] float* plain(const vl_launch& launch) const;
   [[nodiscard]] int64_t channels() const { return dense_.channels; }
   [[nodiscard]] bool has_loop() const { return program_.has_value(); }

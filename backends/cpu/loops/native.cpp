@@ -133,7 +133,8 @@ class Generator : public Xbyak::CodeGenerator {
     if (array.spreads) return ptr[row];
     const Xbyak::RegExp place = row + column_ * static_cast<int>(backend::size_of(array.dtype));
     static const int distance = getenv("PD") ? atoi(getenv("PD")) : 4096;
-    if (array.streams && distance) prefetcht1(ptr[place + distance]);
+    static const bool t0 = getenv("T0");
+    if (array.streams && distance) t0 ? prefetcht0(ptr[place + distance]) : prefetcht1(ptr[place + distance]);
     return ptr[place];
   }
 

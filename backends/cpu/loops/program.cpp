@@ -230,8 +230,13 @@ void Tallies::finish(const Program::Pass& pass, Range rows, const Views& views) 
   for (const Program::Reduction& reduction : pass.reductions) {
     const auto write = [&]<class Result, class Total>() {
       auto* results = static_cast<Result*>(views[reduction.port].base);
-      for (int64_t i = 0; i < rows.size(); ++i)
-        results[i] = static_cast<Result>(merged<Total>(reduction, rows.begin + i));
+      const bool is_final = parts_ == 1 && reduction.opcode != VL_MEAN && reduction.opcode != VL_VARIANCE &&
+                            reduction.opcode != VL_ARGMAX;
+      const vl_scalar* values = totals(0, reduction.tally).value + rows.begin;
+      for (int64_t i = 0; i < rows.size(); ++i) {
+        results[i] =
+            static_cast<Result>(is_final ? value_of<Total>(values[i]) : merged<Total>(reduction, rows.begin + i));
+      }
     };
     if (reduction.working == VL_I64) {
       write.operator()<int64_t, int64_t>();

@@ -2,10 +2,29 @@
 
 namespace volute::cpu {
 
+Sweep union_of(const std::vector<Sweep>& phases) {
+  Sweep whole = phases[0];
+  whole.taps.clear();
+  for (int axis = 0; axis < 3; ++axis) {
+    int64_t high = whole.low[axis];
+    for (const Sweep& phase : phases) {
+      whole.low[axis] = std::min(whole.low[axis], phase.low[axis]);
+      high = std::max(high, phase.low[axis] + phase.reach[axis]);
+    }
+    whole.reach[axis] = high - whole.low[axis];
+    whole.spacing[axis] = std::min(whole.spacing[axis], whole.target[axis]);
+  }
+  return whole;
+}
+
 Point staged_size(const Sweep& sweep, const Point& box) {
   Point size;
   for (int axis = 0; axis < 3; ++axis) size[axis] = (box[axis] - 1) * sweep.step[axis] + sweep.reach[axis];
   return size;
+}
+
+Point filled_size(const Sweep& sweep, const Point& box) {
+  return {box[0] * sweep.spacing[0], box[1] * sweep.spacing[1], box[2] * sweep.spacing[2]};
 }
 
 Point grid_of(const Sweep& sweep, const Point& box) {
@@ -25,13 +44,13 @@ double staging_cost(const Sweep& sweep, const Cut& cut) {
 
 // Halves whatever adds least to the copying, until a job fits the second cache and there are enough of them.
 Cut cut_of(const Sweep& sweep, int64_t batch, int64_t channels, double source_ratio, int parts) {
-  constexpr double most_floats = 80'000;
+  static const double most_floats = getenv("MF") ? atof(getenv("MF")) : 80000;
   Cut cut{sweep.count, even_piece(channels, tile_size, step_group),
           round_up(sweep.count[2], 7) < round_up(sweep.count[2], 8) ? 7 : 8};
   cut.box[2] = round_up(cut.box[2], cut.strip);
   while (true) {
     const auto pixels = static_cast<double>(backend::volume(staged_size(sweep, cut.box))) * source_ratio +
-                        static_cast<double>(backend::volume(cut.box));
+                        static_cast<double>(backend::volume(filled_size(sweep, cut.box)));
     const int64_t jobs = batch * backend::volume(grid_of(sweep, cut.box)) * divide_up(channels, cut.chunk);
     if (pixels * static_cast<double>(cut.chunk) <= most_floats && jobs * 8 >= round_up(jobs, parts) * 7) return cut;
     std::vector<Cut> smaller;

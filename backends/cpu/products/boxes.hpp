@@ -12,8 +12,13 @@ struct Cut {
   int64_t strip;
 };
 
+/// A sweep with no taps that covers all phases of a stride.
+Sweep union_of(const std::vector<Sweep>& phases);
+
 /// The part of the source that a box reads.
 Point staged_size(const Sweep& sweep, const Point& box);
+/// The part of the target that it fills, with any overhang.
+Point filled_size(const Sweep& sweep, const Point& box);
 /// How many boxes lie along each axis.
 Point grid_of(const Sweep& sweep, const Point& box);
 

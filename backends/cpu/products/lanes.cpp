@@ -1,5 +1,6 @@
 // Depthwise and narrow groups. A job copies a box of the source, with its padding, into cache. The filter is then a
-// list of offsets, whatever its size, stride, dilation and number of dimensions.
+// list of offsets, whatever its size, stride, dilation and number of dimensions. A job does every phase of a stride, so
+// that it writes whole rows.
 #include <map>
 #include <utility>
 
@@ -10,13 +11,22 @@
 namespace volute::cpu {
 namespace {
 
+int64_t offset_of(const Point& at, const Point& steps, const Point& strides) {
+  return at[0] * steps[0] * strides[0] + at[1] * steps[1] * strides[1] + at[2] * steps[2] * strides[2];
+}
+
 class LanesKernel : public ConvKernel {
  public:
   explicit LanesKernel(const vl_task& task)
       : ConvKernel(task),
         lanes_(products().lanes),
-        terms_(terms_for(conv_.groups, source_width_, target_width_, lanes_)) {
-    for (Sweep& sweep : sweeps_) layouts_.push_back(layout_of(sweep));
+        terms_(terms_for(conv_.groups, source_width_, target_width_, lanes_)),
+        whole_(union_of(sweeps_)),
+        cut_(cut_of(whole_, conv_.batch, target_.channels(),
+                    static_cast<double>(source_width_) / static_cast<double>(target_width_), team_.size())),
+        grid_(grid_of(whole_, cut_.box)) {
+    lay_out();
+    for (Sweep& sweep : sweeps_) runs_.push_back(sort_into_runs(sweep));
     const int64_t floats = std::ssize(terms_) * filter_size_ * lanes_;
     if (kind_ == VL_CONV_WEIGHT_GRAD) {
       info.workspace_bytes = team_.size() * floats * sizeof(float);
@@ -31,13 +41,10 @@ class LanesKernel : public ConvKernel {
     if (launch.pack != 0) pack(launch, packed);
     const Widened bias(bias_, launch);
     const Results results(target_, launch, team_);
-    for (std::size_t i = 0; i < sweeps_.size(); ++i) {
-      team_.split(layouts_[i].jobs, [&](int part, Range jobs) {
-        Cursor sink(results, part);
-        run_jobs(sweeps_[i], layouts_[i], jobs, launch, sink, packed, bias.data());
-      });
-      packed += terms_.size() * sweeps_[i].taps.size() * lanes_;
-    }
+    team_.split(jobs_, [&](int part, Range jobs) {
+      Cursor sink(results, part);
+      run_jobs(jobs, launch, sink, packed, bias.data());
+    });
     results.finish();
   }
 
@@ -55,62 +62,47 @@ class LanesKernel : public ConvKernel {
     std::vector<std::int32_t> offsets;
   };
 
-  struct Layout {
-    Point box;
-    int64_t strip;
-    Point grid;
-    std::vector<Chunk> chunks;
-    Point strides;  // Of the staged source.
-    int64_t source_floats;
-    int64_t target_stride;
-    std::vector<Runs> runs;
-    int64_t jobs;
-  };
-
   struct Job {
     const Chunk& chunk;
     int64_t sample;
     Point start;
-    Point size;    // Of the positions that exist.
-    Point padded;  // With whole strips.
+    Point size;    // In the target.
+    Point padded;  // In positions, with whole strips.
     Point corner;  // In the source.
   };
 
-  [[nodiscard]] Layout layout_of(Sweep& sweep) const {
-    const double ratio = static_cast<double>(source_width_) / static_cast<double>(target_width_);
-    const Cut cut = cut_of(sweep, conv_.batch, target_.channels(), ratio, team_.size());
-    Layout layout{};
+  void lay_out() {
     int64_t widest = 0;
     for (int64_t i = 0; i < std::ssize(terms_); ++i) {
       const Term& term = terms_[i];
-      if (term.target / cut.chunk == std::ssize(layout.chunks)) {
-        layout.chunks.push_back(
-            {{i, i}, {term.source, 0}, piece(term.target / cut.chunk, cut.chunk, target_.channels())});
+      if (term.target / cut_.chunk == std::ssize(chunks_)) {
+        chunks_.push_back({{i, i}, {term.source, 0}, piece(term.target / cut_.chunk, cut_.chunk, target_.channels())});
       }
-      Chunk& chunk = layout.chunks.back();
+      Chunk& chunk = chunks_.back();
       chunk.terms.end = i + 1;
       chunk.source.end = std::max(chunk.source.end, std::min(term.source + lanes_, source_.channels()));
       widest = std::max(widest, chunk.source.size());
     }
+    jobs_ = conv_.batch * backend::volume(grid_) * std::ssize(chunks_);
+
     // Unpadded rows can be written in place, and are as good unless their stride is a large power of two.
-    const auto stride_for = [](int64_t floats) {
+    const auto padded = [](int64_t floats) {
       return round_up(floats, 16) % 64 == 0 ? spread(floats) : round_up(floats, 16);
     };
-    const Point size = staged_size(sweep, cut.box);
-    layout.box = cut.box;
-    layout.strip = cut.strip;
-    layout.grid = grid_of(sweep, cut.box);
-    layout.strides = {0, size[2] * stride_for(widest), stride_for(widest)};
-    layout.strides[0] = size[1] * layout.strides[1];
-    layout.source_floats = size[0] * layout.strides[0];
-    layout.target_stride = stride_for(cut.chunk);
-    layout.runs = sort_into_runs(sweep, layout);
-    layout.jobs = conv_.batch * backend::volume(layout.grid) * std::ssize(layout.chunks);
-    return layout;
+    const auto strides = [](const Point& size, int64_t pixel) {
+      return Point{size[1] * size[2] * pixel, size[2] * pixel, pixel};
+    };
+    x_strides_ = strides(staged_size(whole_, cut_.box), padded(widest));
+    static const int mode = getenv("DM") ? atoi(getenv("DM")) : 1;
+    in_place_ = mode && target_.is_plain() && target_.channels() % lanes_ == 0 && whole_.count[2] % cut_.strip == 0 &&
+                filled_size(whole_, whole_.count) == whole_.target &&
+                backend::volume(whole_.target) * target_.channels() < INT32_MAX;
+    y_strides_ = in_place_ ? strides(whole_.target, target_.channels())
+                           : strides(filled_size(whole_, cut_.box), padded(cut_.chunk));
   }
 
   // Reorders the sweep's taps to match.
-  std::vector<Runs> sort_into_runs(Sweep& sweep, const Layout& layout) const {
+  std::vector<Runs> sort_into_runs(Sweep& sweep) const {
     std::map<int64_t, std::vector<Tap>> by_length;
     for (auto tap = sweep.taps.begin(); tap != sweep.taps.end();) {
       const Point& first = tap->offset;
@@ -127,12 +119,12 @@ class LanesKernel : public ConvKernel {
     std::vector<Runs> all;
     for (const auto& [length, taps] : by_length) {
       Runs& runs =
-          all.emplace_back(Runs{lane_kernel_for(kind_ == VL_CONV_WEIGHT_GRAD, layout.strip, length, sweep.step[2]),
+          all.emplace_back(Runs{lane_kernel_for(kind_ == VL_CONV_WEIGHT_GRAD, cut_.strip, length, sweep.step[2]),
                                 std::ssize(sweep.taps),
                                 {}});
       for (std::size_t i = 0; i < taps.size(); i += length) {
         int64_t offset = 0;
-        for (int axis = 0; axis < 3; ++axis) offset += (taps[i].offset[axis] - sweep.low[axis]) * layout.strides[axis];
+        for (int axis = 0; axis < 3; ++axis) offset += (taps[i].offset[axis] - whole_.low[axis]) * x_strides_[axis];
         runs.offsets.push_back(static_cast<std::int32_t>(offset));
       }
       sweep.taps.insert(sweep.taps.end(), taps.begin(), taps.end());
@@ -175,12 +167,11 @@ class LanesKernel : public ConvKernel {
   void run_gradient(const vl_launch& launch) const {
     const int64_t floats = std::ssize(terms_) * filter_size_ * lanes_;
     auto* totals = backend::address<float>(launch.workspace);
-    const int64_t parts = std::min<int64_t>(team_.size(), layouts_[0].jobs);
+    const int64_t parts = std::min<int64_t>(team_.size(), jobs_);
     team_.split(parts, [&](int /*part*/, Range own) {
       std::fill_n(totals + own.begin * floats, floats, 0.F);
       Cursor dy(target_, launch);
-      run_jobs(sweeps_[0], layouts_[0], share(own.begin, parts, layouts_[0].jobs), launch, dy,
-               totals + own.begin * floats, nullptr);
+      run_jobs(share(own.begin, parts, jobs_), launch, dy, totals + own.begin * floats, nullptr);
     });
     const int64_t count = backend::element_count(weight_);
     const Floats gradient(count);
@@ -196,94 +187,120 @@ class LanesKernel : public ConvKernel {
         .store(gradient.data(), 0, {1, count}, {backend::address(launch.bindings[weight_.slot]), 0, 0, 1});
   }
 
-  static Job job_of(const Sweep& sweep, const Layout& layout, int64_t number) {
-    Job job{layout.chunks[number % std::ssize(layout.chunks)], number / std::ssize(layout.chunks), {}, {}, {}, {}};
-    for (int axis = 2; axis >= 0; job.sample /= layout.grid[axis--]) {
-      const Range range = piece(job.sample % layout.grid[axis], layout.box[axis], sweep.count[axis]);
+  [[nodiscard]] Job job_of(int64_t number) const {
+    Job job{chunks_[number % std::ssize(chunks_)], number / std::ssize(chunks_), {}, {}, {}, {}};
+    for (int axis = 2; axis >= 0; job.sample /= grid_[axis--]) {
+      const Range range = piece(job.sample % grid_[axis], cut_.box[axis], whole_.count[axis]);
+      const int64_t spacing = whole_.spacing[axis];
       job.start[axis] = range.begin;
-      job.size[axis] = range.size();
-      job.padded[axis] = axis == 2 ? round_up(range.size(), layout.strip) : range.size();
-      job.corner[axis] = range.begin * sweep.step[axis] + sweep.low[axis];
+      job.size[axis] = std::min(range.size() * spacing, whole_.target[axis] - range.begin * spacing);
+      job.padded[axis] = axis == 2 ? round_up(range.size(), cut_.strip) : range.size();
+      job.corner[axis] = range.begin * whole_.step[axis] + whole_.low[axis];
     }
     return job;
   }
 
-  static void list_strips(const Sweep& sweep, const Layout& layout, const Point& box, std::int32_t* strips) {
-    for_each_run(
-        box, {0, backend::volume(box)}, [&](int64_t /*sample*/, const Point& at, int64_t length, int64_t /*done*/) {
-          const int64_t row = at[0] * sweep.step[0] * layout.strides[0] + at[1] * sweep.step[1] * layout.strides[1];
-          for (int64_t w = 0; w < length; w += layout.strip)
-            *strips++ = static_cast<std::int32_t>(row + w * sweep.step[2] * layout.strides[2]);
-        });
+  void list_strips(const Point& box, Strip* strips) const {
+    for_each_run(box, {0, backend::volume(box)}, [&](int64_t /*sample*/, Point at, int64_t length, int64_t /*done*/) {
+      for (; at[2] < length; at[2] += cut_.strip) {
+        *strips++ = {static_cast<std::int32_t>(offset_of(at, whole_.step, x_strides_)),
+                     static_cast<std::int32_t>(offset_of(at, whole_.spacing, y_strides_))};
+      }
+    });
   }
 
-  // Calls visit(block, place) for the job's part of the target, and where each block starts among the strips.
+  // Calls visit(block, place) for the job's part of the target, and where each block starts in y.
   template <class Visit>
-  static void for_each_target(const Sweep& sweep, const Job& job, const Visit& visit) {
-    const bool joined =
-        job.padded[2] == sweep.target[2] && job.size == job.padded && sweep.spacing[1] * sweep.spacing[2] == 1;
+  void for_each_target(const Job& job, const Visit& visit) const {
+    const bool joined = job.size[2] == whole_.target[2] && y_strides_[1] == job.size[2] * y_strides_[2];
+    const int64_t corner = whole_.target_pixel(job.sample, job.start);
     for (int64_t d = 0; d < job.size[0]; ++d) {
       for (int64_t h = 0; h < (joined ? 1 : job.size[1]); ++h) {
-        const int64_t pixel = sweep.target_pixel(job.sample, {job.start[0] + d, job.start[1] + h, job.start[2]});
-        visit(Block{pixel, job.size[2] * (joined ? job.size[1] : 1), job.chunk.target, sweep.spacing[2]},
-              (d * job.size[1] + h) * job.padded[2]);
+        visit(Block{corner + (d * whole_.target[1] + h) * whole_.target[2], job.size[2] * (joined ? job.size[1] : 1),
+                    job.chunk.target},
+              d * y_strides_[0] + h * y_strides_[1]);
       }
     }
   }
 
-  void run_jobs(const Sweep& sweep, const Layout& layout, Range jobs, const vl_launch& launch, Cursor& target,
-                float* weights, const float* bias) const {
+  void run_jobs(Range jobs, const vl_launch& launch, Cursor& target, float* weights, const float* bias) const {
     const bool gradient = kind_ == VL_CONV_WEIGHT_GRAD;
-    const int64_t stride = layout.target_stride;
-    const Floats x(layout.source_floats);
-    const Floats y(backend::volume(layout.box) * stride);
-    const Scratch strips(backend::volume(layout.box) * int64_t{sizeof(std::int32_t)});
+    const int64_t stride = y_strides_[2];
+    const Floats x(staged_size(whole_, cut_.box)[0] * x_strides_[0]);
+    const Floats staged(in_place_ ? 0 : filled_size(whole_, cut_.box)[0] * y_strides_[0]);
+    const Scratch strips(backend::volume(cut_.box) * int64_t{sizeof(Strip)});
     Cursor source(source_, launch);
     Point listed{};
     for (int64_t number = jobs.begin; number < jobs.end; ++number) {
-      const Job job = job_of(sweep, layout, number);
-      const Chunk& chunk = job.chunk;
-      if (std::exchange(listed, job.padded) != job.padded)
-        list_strips(sweep, layout, job.padded, strips.as<std::int32_t>());
-      sweep.stage(source, job.sample, job.corner, staged_size(sweep, job.padded), chunk.source, x.data(),
-                  layout.strides);
-      if (gradient) {
-        for_each_target(sweep, job, [&](const Block& block, int64_t place) {
-          target.read(block, y.data() + place * stride, stride);
-          std::fill_n(y.data() + (place + block.count) * stride, (job.padded[2] - job.size[2]) * stride, 0.F);
+      const Job job = job_of(number);
+      if (std::exchange(listed, job.padded) != job.padded) list_strips(job.padded, strips.as<Strip>());
+      whole_.stage(source, job.sample, job.corner, staged_size(whole_, job.padded), job.chunk.source, x.data(),
+                   x_strides_);
+      float* y = staged.data();
+      if (in_place_) {
+        y = target_.plain(launch) + whole_.target_pixel(job.sample, job.start) * stride + job.chunk.target.begin;
+      } else if (gradient) {
+        for_each_target(job, [&](const Block& block, int64_t place) {
+          target.read(block, y + place, stride);
+          std::fill_n(y + place + block.count * stride, (job.padded[2] - job.size[2]) * stride, 0.F);
         });
       }
 
       Prefetcher prefetcher;
-      const Job next = job_of(sweep, layout, std::min(number + 1, jobs.end - 1));
-      sweep.foresee(source, next.sample, next.corner, staged_size(sweep, next.padded), next.chunk.source, prefetcher);
-      for_each_target(sweep, gradient ? next : job,
+      const Job next = job_of(std::min(number + 1, jobs.end - 1));
+      whole_.foresee(source, next.sample, next.corner, staged_size(whole_, next.padded), next.chunk.source, prefetcher);
+      for_each_target(gradient || in_place_ ? next : job,
                       [&](const Block& block, int64_t /*place*/) { target.foresee(block, prefetcher); });
-      const int64_t strip_count = backend::volume(job.padded) / layout.strip;
-      prefetcher.spread_over(strip_count * chunk.terms.size() * std::ssize(layout.runs));
+      convolve(job.chunk, {.x = x.data(),
+                           .x_stride = x_strides_[2],
+                           .step = whole_.step[2],
+                           .strips = strips.as<Strip>(),
+                           .strip_count = backend::volume(job.padded) / cut_.strip,
+                           .weights = weights,
+                           .y = y,
+                           .y_stride = stride * whole_.spacing[2],
+                           .bias = bias,
+                           .prefetcher = &prefetcher});
+      if (gradient || in_place_) continue;
+      for_each_target(job, [&](const Block& block, int64_t place) { target.write(block, y + place, stride); });
+    }
+  }
 
-      for (int64_t i = chunk.terms.begin; i < chunk.terms.end; ++i) {
-        const Term& term = terms_[i];
-        const Term::Lanes& shuffle = gradient ? term.target_lane : term.source_lane;
-        for (const Runs& runs : layout.runs) {
-          runs.kernel({x.data() + term.source - chunk.source.begin, layout.strides[2], sweep.step[2],
-                       strips.as<std::int32_t>(), strip_count, runs.offsets.data(), std::ssize(runs.offsets),
-                       weights + (i * std::ssize(sweep.taps) + runs.first_tap) * lanes_,
-                       y.data() + term.target - chunk.target.begin, stride, term.shuffles ? shuffle.data() : nullptr,
-                       bias != nullptr ? bias + term.target : nullptr,
-                       runs.first_tap > 0 || (i > 0 && terms_[i - 1].target == term.target), &prefetcher});
+  // `all` describes the box, with the first of all weights and biases.
+  void convolve(const Chunk& chunk, const LaneFilter& all) const {
+    all.prefetcher->spread_over(all.strip_count * chunk.terms.size() * std::ssize(sweeps_) * std::ssize(runs_[0]));
+    for (int64_t i = chunk.terms.begin; i < chunk.terms.end; ++i) {
+      const Term& term = terms_[i];
+      LaneFilter filter = all;
+      filter.x += term.source - chunk.source.begin;
+      if (term.shuffles) filter.shuffle = (kind_ == VL_CONV_WEIGHT_GRAD ? term.target_lane : term.source_lane).data();
+      if (all.bias != nullptr) filter.bias += term.target;
+      float* weights = all.weights;
+      for (std::size_t phase = 0; phase < sweeps_.size(); ++phase) {
+        const int64_t taps = std::ssize(sweeps_[phase].taps);
+        filter.y = all.y + offset_of(sweeps_[phase].first, {1, 1, 1}, y_strides_) + term.target - chunk.target.begin;
+        for (const Runs& runs : runs_[phase]) {
+          filter.runs = runs.offsets;
+          filter.weights = weights + (i * taps + runs.first_tap) * lanes_;
+          filter.adds = runs.first_tap > 0 || (i > 0 && terms_[i - 1].target == term.target);
+          runs.kernel(filter);
         }
+        weights += std::ssize(terms_) * taps * lanes_;
       }
-      if (gradient) continue;
-      for_each_target(sweep, job, [&](const Block& block, int64_t place) {
-        target.write(block, y.data() + place * stride, stride);
-      });
     }
   }
 
   int64_t lanes_;
   std::vector<Term> terms_;
-  std::vector<Layout> layouts_;  // By sweep.
+  Sweep whole_;
+  Cut cut_;
+  Point grid_;
+  std::vector<Chunk> chunks_;
+  int64_t jobs_ = 0;
+  bool in_place_ = false;  // Whether y is the target itself, rather than a copy of a box.
+  Point x_strides_{};
+  Point y_strides_{};
+  std::vector<std::vector<Runs>> runs_;  // By sweep.
 };
 
 }  // namespace

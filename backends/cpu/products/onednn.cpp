@@ -81,7 +81,9 @@ class OnednnKernel : public backend::Kernel {
     attributes.set_deterministic(task.deterministic != 0);
     const dnnl::primitive_desc chosen =
         op.kind == VL_MATMUL ? describe_matmul(op, attributes) : describe_conv(op, attributes);
-    if (!chosen || std::string_view(chosen.impl_info_str()).starts_with("ref"))
+    const std::string_view name = chosen ? chosen.impl_info_str() : "ref";
+    const bool is_depthwise = op.kind != VL_MATMUL && op.conv.path == VL_DEPTHWISE && op.conv.groups > 1;
+    if (name.starts_with("ref") || (is_depthwise && name.find("dw") == std::string_view::npos))
       throw backend::Unsupported("oneDNN has no fast kernel for it");
     primitive_ = dnnl::primitive(chosen);
     scratch_ = chosen.scratchpad_desc();

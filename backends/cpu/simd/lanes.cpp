@@ -52,18 +52,18 @@ void filter(const LaneFilter& given) {
   const Vector bias = job.bias != nullptr ? read(job.bias) : all(0);
   const bool plain = job.shuffle == nullptr && !job.adds;
   const int64_t stride = run == 1 ? job.x_stride * job.step : job.x_stride;
-  float* y = job.y;
   for (int64_t s = 0; s < job.strip_count; ++s) {
     job.prefetcher->step();
     Vector sums[strip];
     VOLUTE_UNROLL for (Vector& sum : sums) sum = plain ? bias : all(0);
-    for (int64_t r = 0; r < job.run_count; ++r) {
+    for (int64_t r = 0; r < std::ssize(job.runs); ++r) {
       Vector weights[run];
       VOLUTE_UNROLL for (int tap = 0; tap < run; ++tap) weights[tap] = read(job.weights + (r * run + tap) * lanes);
-      slide<strip, run, step>(job.x + job.strips[s] + job.runs[r], stride,
+      slide<strip, run, step>(job.x + job.strips[s].x + job.runs[r], stride,
                               [&](Vector input, int output, int tap)
                                   HWY_ATTR { sums[output] = hn::MulAdd(weights[tap], input, sums[output]); });
     }
+    float* y = job.y + job.strips[s].y;
     if (plain) {
       VOLUTE_UNROLL for (int i = 0; i < strip; ++i, y += job.y_stride) write(sums[i], y);
     } else {
@@ -81,13 +81,14 @@ void correlate(const LaneFilter& given) {
   const LaneFilter job = given;
   const Shuffle shuffle(job.shuffle);
   const int64_t stride = run == 1 ? job.x_stride * job.step : job.x_stride;
-  for (int64_t first = 0; first < job.run_count; first += together) {
-    const int64_t count = job.run_count - first;
+  for (int64_t first = 0; first < std::ssize(job.runs); first += together) {
+    const int64_t count = std::ssize(job.runs) - first;
     Vector sums[together][run];
     VOLUTE_UNROLL for (int i = 0; i < together * run; ++i) sums[i / run][i % run] = all(0);
-    const float* y = job.y;
+
     for (int64_t s = 0; s < job.strip_count; ++s) {
       if (first == 0) job.prefetcher->step();
+      const float* y = job.y + job.strips[s].y;
       Vector gradients[strip];
       VOLUTE_UNROLL for (int i = 0; i < strip; ++i, y += job.y_stride) gradients[i] = read(y);
       if (job.shuffle != nullptr) {
@@ -95,7 +96,7 @@ void correlate(const LaneFilter& given) {
       }
       VOLUTE_UNROLL for (int r = 0; r < together; ++r) {
         if (r >= count) break;
-        slide<strip, run, step>(job.x + job.strips[s] + job.runs[first + r], stride,
+        slide<strip, run, step>(job.x + job.strips[s].x + job.runs[first + r], stride,
                                 [&](Vector input, int output, int tap)
                                     HWY_ATTR { sums[r][tap] = hn::MulAdd(gradients[output], input, sums[r][tap]); });
       }

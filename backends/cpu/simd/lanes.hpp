@@ -1,27 +1,34 @@
 // The innermost loops of convolution with a channel in each lane.
 #pragma once
 
+#include <span>
+
 #include "simd/prefetcher.hpp"
 
 namespace volute::cpu {
+
+/// Where a strip starts.
+struct Strip {
+  std::int32_t x;
+  std::int32_t y;
+};
 
 /// A filter applied to one vector of channels. Outputs come in strips along a row, and taps in runs along a row, so
 /// that each input is loaded once for a strip and a run.
 struct LaneFilter {
   const float* x;
-  int64_t x_stride;            ///< From one pixel to the next.
-  int64_t step;                ///< Pixels of x for each output.
-  const std::int32_t* strips;  ///< Offsets in x.
+  int64_t x_stride;  ///< From one pixel to the next.
+  int64_t step;      ///< Pixels of x for each output.
+  const Strip* strips;
   int64_t strip_count;
-  const std::int32_t* runs;
-  int64_t run_count;
-  float* weights;  ///< A vector for each tap.
-  float* y;        ///< The strips, end to end.
+  std::span<const std::int32_t> runs = {};  ///< Offsets in x.
+  float* weights;                           ///< A vector for each tap.
+  float* y;
   int64_t y_stride;
   /// For each lane written, the lane that it takes, or -1 for zero. Null keeps each lane where it is.
-  const std::int32_t* shuffle;
+  const std::int32_t* shuffle = nullptr;
   const float* bias;
-  bool adds;
+  bool adds = false;
   Prefetcher* prefetcher;  ///< Stepped for each strip.
 };
 

@@ -34,6 +34,8 @@ HWY_INLINE void copy_elements(const View& from, Extent extent, const View& to) {
     const int64_t out = to.column;
     if (in == 1 && out == 1) {
       for (int64_t c = 0; c < extent.columns; ++c) target[c] = hwy::ConvertScalarTo<To>(source[c]);
+    } else if (in == 0 && out == 1) {
+      std::fill_n(target, extent.columns, hwy::ConvertScalarTo<To>(*source));
     } else {
       for (int64_t c = 0; c < extent.columns; ++c) target[c * out] = hwy::ConvertScalarTo<To>(source[c * in]);
     }

@@ -125,19 +125,39 @@ void floats_along_rows(Totals totals, const void* tile, Extent extent, int64_t s
 // ---- Everything else, an element at a time ----
 
 template <vl_opcode opcode, class T>
-HWY_INLINE void add_element(T& total, double& second, double& shift, T value, int64_t place) {
+HWY_INLINE void add_element(T& total, double& second, double& shift, T value, int64_t place, bool first) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
   if constexpr (opcode == VL_VARIANCE) {
-    if (place == 0) total = second = 0, shift = as_shift(value);
+    if (first) total = second = 0, shift = as_shift(value);
     total += value - shift;
     second += (value - shift) * (value - shift);
   } else if constexpr (opcode == VL_SUM) {
-    total = place == 0 ? value : static_cast<T>(static_cast<Wrapping>(total) + static_cast<Wrapping>(value));
+    total = first ? value : static_cast<T>(static_cast<Wrapping>(total) + static_cast<Wrapping>(value));
   } else if constexpr (opcode == VL_PROD) {
-    total = place == 0 ? value : static_cast<T>(static_cast<Wrapping>(total) * static_cast<Wrapping>(value));
-  } else if (place == 0 || (!(opcode == VL_MIN ? value >= total : value <= total) && !std::isnan(total))) {
+    total = first ? value : static_cast<T>(static_cast<Wrapping>(total) * static_cast<Wrapping>(value));
+  } else if (first || (!(opcode == VL_MIN ? value >= total : value <= total) && !std::isnan(total))) {
     total = value;
     second = static_cast<double>(place);
+  }
+}
+
+// The first NaN, or else the first extreme, in a row of at least a vector.
+template <vl_opcode opcode, class T>
+HWY_INLINE int64_t place_of_extreme(const T* row, int64_t length) {
+  const hn::ScalableTag<T> own;
+  constexpr auto width = static_cast<int64_t>(hn::MaxLanes(own));
+  const auto at = [&](int64_t c) HWY_ATTR { return hn::LoadU(own, row + std::min(c, length - width)); };
+  auto extremes = at(0);
+  auto numbers = hn::Eq(extremes, extremes);
+  for (int64_t c = width; c < length; c += width) {
+    extremes = opcode == VL_MIN ? hn::Min(extremes, at(c)) : hn::Max(extremes, at(c));
+    numbers = hn::And(numbers, hn::Eq(at(c), at(c)));
+  }
+  if (!hn::AllTrue(own, numbers)) return std::find_if(row, row + length, [](T x) { return std::isnan(x); }) - row;
+  extremes = opcode == VL_MIN ? hn::MinOfLanes(own, extremes) : hn::MaxOfLanes(own, extremes);
+  for (int64_t c = 0;; c += width) {
+    const int64_t lane = hn::FindFirstTrue(own, hn::Eq(at(c), extremes));
+    if (lane >= 0) return std::min(c, length - width) + lane;
   }
 }
 
@@ -150,9 +170,12 @@ void elements(Totals totals, const void* tile, Extent extent, int64_t seen) {
     auto total = hwy::BitCastScalar<Wide>(totals.value[i].i);
     double second = totals.second[i];
     double shift = totals.shift[i];
-    for (int64_t j = 0; j < (along ? extent.columns : extent.rows); ++j) {
+    const int64_t length = along ? extent.columns : extent.rows;
+    const bool skips = along && opcode != VL_SUM && opcode != VL_PROD && opcode != VL_VARIANCE && length >= 4 * lanes;
+    const int64_t first = skips ? place_of_extreme<opcode>(values + i * length, length) : 0;
+    for (int64_t j = first; j < (skips ? first + 1 : length); ++j) {
       const T value = values[along ? i * extent.columns + j : j * extent.columns + i];
-      add_element<opcode, Wide>(total, second, shift, value, seen + j);
+      add_element<opcode, Wide>(total, second, shift, value, seen + j, seen == 0 && j == first);
     }
     totals.value[i].i = hwy::BitCastScalar<int64_t>(total);
     totals.second[i] = second;

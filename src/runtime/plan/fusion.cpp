@@ -25,9 +25,13 @@ std::ptrdiff_t whole_inputs(const Loop& loop) {
   return std::ranges::count_if(loop.inputs, [&](const Port& port) { return loop.is_whole(port); });
 }
 
-// Cheap enough to compute again for every element that it is broadcast to.
+// Cheap enough to compute again for every element that it is broadcast to. One that itself broadcasts would cut the
+// reader's rows short.
 bool is_trivial(const Loop& loop) {
-  return loop.code.size() <= 6 && loop.inputs.size() <= 2 &&
+  const auto is_flat = [&](const Port& port) {
+    return port.access.footprint() == 1 || port.access.footprint() == loop.count;
+  };
+  return loop.code.size() <= 6 && loop.inputs.size() <= 2 && std::ranges::all_of(loop.inputs, is_flat) &&
          std::ranges::none_of(loop.code, [](const vl_instruction& step) {
            return (step.opcode >= VL_SQRT && step.opcode <= VL_ATAN2) || step.opcode == VL_UNIFORM;
          });
