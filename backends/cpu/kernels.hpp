@@ -21,6 +21,8 @@ KernelPointer matmul_kernel(const vl_task& task);
 KernelPointer unfolding_kernel(const vl_task& task);
 /// A convolution with a channel in each lane, for depthwise and narrow groups.
 KernelPointer lanes_kernel(const vl_task& task);
+/// The same, with jobs that fit the first cache rather than the second.
+KernelPointer small_lanes_kernel(const vl_task& task);
 bool suits_lanes(const vl_conv& conv);
 KernelPointer winograd_kernel(const vl_task& task);
 bool suits_winograd(const vl_conv& conv);

@@ -170,13 +170,13 @@ class LineKernel : public backend::Kernel {
     column_axis_ = axis_ == y.rank - 1 ? -1 : y.rank - 1;
     const int64_t columns = column_axis_ < 0 ? 1 : y.shape[column_axis_];
     const int64_t sheets = backend::element_count(y) / y.shape[axis_] / columns;
-    // Gathered rows are independent. Elsewhere a job has whole lines, and copies them.
+    // Rows that are gathered whole are independent. Elsewhere a job has whole lines, few enough to stay in cache.
+    const bool by_rows = tensors_[1].strides[y.rank - 1] == 0 || columns == 1;
     const int64_t longest = std::max(tensors_[0].shape[axis_], y.shape[axis_]);
-    const int64_t most = std::min(std::max<int64_t>(65536 / longest, tensors_[1].strides[y.rank - 1] == 0 ? 4096 : 16),
-                                  divide_up(columns * sheets, team_.size()));
-    width_ = kind_ == VL_GATHER ? columns : even_piece(columns, most);
-    pieces_ =
-        kind_ == VL_GATHER ? std::min(divide_up(4 * team_.size(), sheets), y.shape[axis_]) : divide_up(columns, width_);
+    const int64_t fitting = std::max<int64_t>(65536 / longest, by_rows && y.dtype == VL_F32 ? 4096 : 16);
+    shares_rows_ = kind_ == VL_GATHER && by_rows;
+    width_ = shares_rows_ ? columns : even_piece(columns, std::min(fitting, divide_up(columns * sheets, team_.size())));
+    pieces_ = shares_rows_ ? std::min(divide_up(4 * team_.size(), sheets), y.shape[axis_]) : divide_up(columns, width_);
     jobs_ = sheets * pieces_;
   }
 
@@ -189,9 +189,8 @@ class LineKernel : public backend::Kernel {
  private:
   [[nodiscard]] Sheet sheet_of(const vl_launch& launch, int64_t job) const {
     const vl_tensor& y = tensors_[2];
-    const bool by_rows = kind_ == VL_GATHER;
-    const Range rows = by_rows ? share(job % pieces_, pieces_, y.shape[axis_]) : Range{0, y.shape[axis_]};
-    const Range columns = piece(by_rows ? 0 : job % pieces_, width_, column_axis_ < 0 ? 1 : y.shape[column_axis_]);
+    const Range rows = shares_rows_ ? share(job % pieces_, pieces_, y.shape[axis_]) : Range{0, y.shape[axis_]};
+    const Range columns = piece(shares_rows_ ? 0 : job % pieces_, width_, column_axis_ < 0 ? 1 : y.shape[column_axis_]);
     const auto view = [&](const vl_tensor& tensor, int64_t first_row) {
       View result{backend::address(launch.bindings[tensor.slot]), 0, tensor.strides[axis_],
                   column_axis_ < 0 ? 0 : tensor.strides[column_axis_]};
@@ -238,6 +237,7 @@ class LineKernel : public backend::Kernel {
   std::array<vl_tensor, 3> tensors_;  // x, the index if there is one, and y.
 
   Team team_;
+  bool shares_rows_;
   int64_t width_;
   int64_t pieces_;  // Of a sheet.
   int64_t jobs_;

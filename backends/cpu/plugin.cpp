@@ -39,6 +39,7 @@ Names conv_algorithms(const vl_task& task) {
 
   Names names{"unfolding"};
   if (lanes) names = width == 1 ? Names{"lanes"} : Names{"lanes", "unfolding"};
+  if (lanes && backend::volume(window.kernel) <= 49) names.emplace_back("small-lanes");
   if (winograd) {
     // With few tiles, transforming the filter costs more than it saves.
     const bool pays =
@@ -102,9 +103,10 @@ class Device : public backend::Device {
 
   KernelPointer prepare(const vl_task& task, std::string_view algorithm) override {
     static const std::map<std::string_view, KernelPointer (*)(const vl_task&)> makers{
-        {"map", map_kernel},     {"reduce", reduce_kernel},     {"lines", line_kernel},
-        {"pool", pool_kernel},   {"matmul", matmul_kernel},     {"unfolding", unfolding_kernel},
-        {"lanes", lanes_kernel}, {"winograd", winograd_kernel}, {"onednn", onednn_kernel}};
+        {"map", map_kernel},      {"reduce", reduce_kernel},           {"lines", line_kernel},
+        {"pool", pool_kernel},    {"matmul", matmul_kernel},           {"unfolding", unfolding_kernel},
+        {"lanes", lanes_kernel},  {"small-lanes", small_lanes_kernel}, {"winograd", winograd_kernel},
+        {"onednn", onednn_kernel}};
     return makers.at(algorithm)(task);
   }
 };

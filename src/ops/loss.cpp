@@ -44,8 +44,10 @@ Tensor of_labels(const char* op, const Tensor& log_probabilities, const Tensor& 
   const Tensor ignored = target == options.ignore_index;
   const Tensor labels = zero_where(ignored, target.to(DType::i64));
   runtime::check_indices(op, labels, classes);
-  const Tensor others = along_axis(arange(classes, {.device = target.device()}), axis, log_probabilities.rank()) !=
-                        labels.unsqueeze(axis);
+  // Floats are quicker to compare.
+  const DType place = classes <= 1 << 24 ? DType::f32 : DType::i64;
+  const Tensor places = arange(classes, {.device = target.device()}).to(place);
+  const Tensor others = along_axis(places, axis, log_probabilities.rank()) != labels.to(place).unsqueeze(axis);
   const Tensor scores = weighted(log_probabilities, options.weight, axis);
   Tensor gains = zero_where(others, scores).sum(axis);
   if (options.label_smoothing > 0) gains = lerp(gains, scores.mean(axis), options.label_smoothing);

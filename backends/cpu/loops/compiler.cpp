@@ -240,14 +240,25 @@ class Joiner {
   std::vector<Action> actions_;
 };
 
-// Drops the loads that only native loops needed, and gives each other value a register.
-void assign_registers(Routine& routine, std::span<const int> kept) {
-  constexpr int never = -1;
-  std::vector<int> last_use(routine.value_count, never);
+// By value, the place of the last action that reads it, or -1.
+std::vector<int> last_uses(const Routine& routine, std::span<const int> kept) {
+  std::vector<int> last_use(routine.value_count, -1);
   for (int i = 0; i < std::ssize(routine.actions); ++i) {
     for (const int value : values_read(routine.actions[i])) last_use[value] = i;
   }
   for (const int value : kept) last_use[value] = static_cast<int>(routine.actions.size());
+  return last_use;
+}
+
+// Native loops read their ports for themselves.
+void drop_unread_loads(Routine& routine, std::span<const int> kept) {
+  const std::vector<int> last_use = last_uses(routine, kept);
+  std::erase_if(routine.actions,
+                [&](const Action& action) { return action.kind == Kind::load && last_use[action.value] < 0; });
+}
+
+void assign_registers(Routine& routine, std::span<const int> kept) {
+  std::vector<int> last_use = last_uses(routine, kept);
 
   std::vector<const Action*> makers(routine.value_count);
   std::vector<const Action*> spare;  // Those whose registers are free.
@@ -255,13 +266,13 @@ void assign_registers(Routine& routine, std::span<const int> kept) {
   int busy_bytes = 0;  // For each element of a tile.
   for (int i = 0; i < std::ssize(routine.actions); ++i) {
     Action& action = routine.actions[i];
-    if (action.kind == Kind::store) continue;
+    if (action.kind == Kind::store || action.kind == Kind::prefetch) continue;
     for (const int value : values_read(action)) {
       if (makers[value]->lasts || last_use[value] != i) continue;
       spare.push_back(makers[value]);
       last_use[value] = 0;
     }
-    if (action.kind == Kind::native || last_use[action.value] == never) continue;
+    if (action.kind == Kind::native) continue;
     makers[action.value] = &action;
     const auto found = std::ranges::find(spare.rbegin(), spare.rend(), action.bytes, &Action::bytes);
     if (action.lasts || found == spare.rend()) {
@@ -273,11 +284,11 @@ void assign_registers(Routine& routine, std::span<const int> kept) {
       spare.erase(std::next(found).base());
     }
   }
-  std::erase_if(routine.actions,
-                [&](const Action& action) { return action.kind == Kind::load && last_use[action.value] == never; });
 
-  static const int most = getenv("TS") ? atoi(getenv("TS")) : 4;
-  while (routine.capacity < most * tile_size && 2 * routine.capacity * busy_bytes <= 24576) routine.capacity *= 2;
+  // Larger tiles spread the cost of each action, but make longer bursts of prefetching.
+  const bool prefetches = std::ranges::count(routine.actions, Kind::prefetch, &Action::kind) > 0;
+  while (!prefetches && routine.capacity < 4 * tile_size && 2 * routine.capacity * busy_bytes <= 24576)
+    routine.capacity *= 2;
   // The extra line keeps registers from falling on the same cache sets.
   const int scale = static_cast<int>(routine.capacity) + 16;
   for (Action& action : routine.actions) action.place *= scale;
@@ -309,8 +320,9 @@ Routine compile(std::span<const vl_instruction> code, std::span<const Port> port
   std::ranges::transform(kept, kept_values.begin(), [&](int instruction) { return routine.value_of[instruction]; });
   routine.actions =
       wide_rows ? Joiner(drafts, ports, kept_values).run() : std::vector<Action>(drafts.begin(), drafts.end());
-  assign_registers(routine, kept_values);
+  drop_unread_loads(routine, kept_values);
   add_prefetches(routine.actions, ports);
+  assign_registers(routine, kept_values);
   return routine;
 }
 

@@ -132,9 +132,7 @@ class Generator : public Xbyak::CodeGenerator {
     if (row == rax) mov(rax, pointer(index));
     if (array.spreads) return ptr[row];
     const Xbyak::RegExp place = row + column_ * static_cast<int>(backend::size_of(array.dtype));
-    static const int distance = getenv("PD") ? atoi(getenv("PD")) : 4096;
-    static const bool t0 = getenv("T0");
-    if (array.streams && distance) t0 ? prefetcht0(ptr[place + distance]) : prefetcht1(ptr[place + distance]);
+    if (array.streams) prefetcht0(ptr[place + 4096]);
     return ptr[place];
   }
 

@@ -42,9 +42,8 @@ double staging_cost(const Sweep& sweep, const Cut& cut) {
 
 }  // namespace
 
-// Halves whatever adds least to the copying, until a job fits the second cache and there are enough of them.
-Cut cut_of(const Sweep& sweep, int64_t batch, int64_t channels, double source_ratio, int parts) {
-  static const double most_floats = getenv("MF") ? atof(getenv("MF")) : 80000;
+// Halves whatever adds least to the copying, until a job is small enough and there are enough of them.
+Cut cut_of(const Sweep& sweep, int64_t batch, int64_t channels, double source_ratio, int parts, double most_floats) {
   Cut cut{sweep.count, even_piece(channels, tile_size, step_group),
           round_up(sweep.count[2], 7) < round_up(sweep.count[2], 8) ? 7 : 8};
   cut.box[2] = round_up(cut.box[2], cut.strip);

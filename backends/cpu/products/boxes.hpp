@@ -1,4 +1,4 @@
-// Cuts a sweep into jobs whose source, with its padding, fits the second cache.
+// Cuts a sweep into jobs whose source, with its padding, fits a cache.
 #pragma once
 
 #include "products/sweep.hpp"
@@ -23,6 +23,6 @@ Point filled_size(const Sweep& sweep, const Point& box);
 Point grid_of(const Sweep& sweep, const Point& box);
 
 /// `source_ratio` is the source's channels over the target's.
-Cut cut_of(const Sweep& sweep, int64_t batch, int64_t channels, double source_ratio, int parts);
+Cut cut_of(const Sweep& sweep, int64_t batch, int64_t channels, double source_ratio, int parts, double most_floats);
 
 }  // namespace volute::cpu

@@ -17,13 +17,13 @@ int64_t offset_of(const Point& at, const Point& steps, const Point& strides) {
 
 class LanesKernel : public ConvKernel {
  public:
-  explicit LanesKernel(const vl_task& task)
+  LanesKernel(const vl_task& task, double box_floats)
       : ConvKernel(task),
         lanes_(products().lanes),
         terms_(terms_for(conv_.groups, source_width_, target_width_, lanes_)),
         whole_(union_of(sweeps_)),
         cut_(cut_of(whole_, conv_.batch, target_.channels(),
-                    static_cast<double>(source_width_) / static_cast<double>(target_width_), team_.size())),
+                    static_cast<double>(source_width_) / static_cast<double>(target_width_), team_.size(), box_floats)),
         grid_(grid_of(whole_, cut_.box)) {
     lay_out();
     for (Sweep& sweep : sweeps_) runs_.push_back(sort_into_runs(sweep));
@@ -93,8 +93,8 @@ class LanesKernel : public ConvKernel {
       return Point{size[1] * size[2] * pixel, size[2] * pixel, pixel};
     };
     x_strides_ = strides(staged_size(whole_, cut_.box), padded(widest));
-    static const int mode = getenv("DM") ? atoi(getenv("DM")) : 1;
-    in_place_ = mode && target_.is_plain() && target_.channels() % lanes_ == 0 && whole_.count[2] % cut_.strip == 0 &&
+
+    in_place_ = target_.is_plain() && target_.channels() % lanes_ == 0 && whole_.count[2] % cut_.strip == 0 &&
                 filled_size(whole_, whole_.count) == whole_.target &&
                 backend::volume(whole_.target) * target_.channels() < INT32_MAX;
     y_strides_ = in_place_ ? strides(whole_.target, target_.channels())
@@ -315,6 +315,7 @@ bool suits_lanes(const vl_conv& conv) {
   return conv.groups > 1 && narrower <= 16 && wider <= 64 && window * static_cast<double>(wider) <= 16384;
 }
 
-KernelPointer lanes_kernel(const vl_task& task) { return std::make_unique<LanesKernel>(task); }
+KernelPointer lanes_kernel(const vl_task& task) { return std::make_unique<LanesKernel>(task, 80'000); }
+KernelPointer small_lanes_kernel(const vl_task& task) { return std::make_unique<LanesKernel>(task, 10'000); }
 
 }  // namespace volute::cpu

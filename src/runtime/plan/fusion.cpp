@@ -33,7 +33,8 @@ bool is_trivial(const Loop& loop) {
   };
   return loop.code.size() <= 6 && loop.inputs.size() <= 2 && std::ranges::all_of(loop.inputs, is_flat) &&
          std::ranges::none_of(loop.code, [](const vl_instruction& step) {
-           return (step.opcode >= VL_SQRT && step.opcode <= VL_ATAN2) || step.opcode == VL_UNIFORM;
+           return (step.opcode >= VL_SQRT && step.opcode <= VL_ATAN2) || step.opcode == VL_UNIFORM ||
+                  (step.opcode == VL_LOAD && step.dtype == VL_I64);
          });
 }
 
