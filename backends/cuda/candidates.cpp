@@ -30,7 +30,7 @@ Candidates product_candidates(Gpu& gpu, const vl_task& task) {
   const Candidates own = is_narrow ? joined(dense, conv::candidates(gpu, task)) : dense;
   if (is_chain) return own.empty() ? own : joined(own, unchained_candidates(gpu, task));
   const Candidates vendor = vendor_candidates(gpu, task);
-  if (vendor.empty()) return conv::candidates(gpu, task);
+  if (is_conv && vendor.empty()) return conv::candidates(gpu, task);
   return channels < 8 && is_conv ? joined(own, vendor) : joined(vendor, own);
 }
 

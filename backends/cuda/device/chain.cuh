@@ -191,14 +191,18 @@ struct ChainOutput {
 
     /// Merges the partials of a block whose thread t has the same channels as thread t % columns, and stores them in
     /// row[channel + i] unless `valid` is false. All threads call it. `scratch` is V shared Partials for each thread,
-    /// and may be memory that the block has just finished with.
+    /// and may be memory that the block has just finished with. Threads past the last whole set of columns are left
+    /// out.
     DEVICE void store_partials(void* scratch, Partial* row, int columns, bool valid = true) const {
       if constexpr (reduces) {
         auto* all = static_cast<Partial*>(scratch);
         const int first = threadIdx.x / columns * columns * V + threadIdx.x % columns;
+        const int count = blockDim.x / columns * columns * V;
         __syncthreads();
-        UNROLL for (int i = 0; i < V; ++i) all[first + i * columns] = partial(i);
-        fold(all, blockDim.x * V, columns * V);
+        if (first < count) {
+          UNROLL for (int i = 0; i < V; ++i) all[first + i * columns] = partial(i);
+        }
+        fold(all, count, columns * V);
         if (!valid || threadIdx.x >= columns) return;
         UNROLL for (int i = 0; i < V; ++i) row[channel_ + i] = all[first + i * columns];
       }

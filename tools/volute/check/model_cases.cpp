@@ -40,6 +40,8 @@ std::vector<Block> blocks() {
       {"depthwise 3x3", {3, 40, 11, 11}, {{40, 3, 40, relu}}},
       {"depthwise 5x5", {3, 19, 13, 13}, {{19, 5, 19, silu, 2}}},
       {"grouped 3x3", {3, 64, 7, 7}, {{64, 3, 8, relu}}, true},
+      {"no-group narrow", {3, 4, 7, 6}, {{6, 3, 1, relu}}},
+      {"grouped odd", {2, 48, 3, 3}, {{72, 3, 3, relu}, {120, 3, 6, silu}}},
       {"basic-block", {2, 32, 8, 8}, {{32, 3, 1, relu}, {32, 3, 1, relu}}, true},
       {"inverted-residual", {2, 16, 10, 10}, {{96, 1, 1, silu}, {96, 3, 96, silu}, {16, 1, 1, none}}, true},
       {"downsampling", {2, 16, 10, 10}, {{48, 1, 1, relu6}, {48, 3, 48, relu6, 2}, {24, 1, 1, none}}},
