@@ -101,7 +101,7 @@ TEST_CASE("random programs give the same values and gradients eager, fused and r
     expect_same(options, actual, expected);
   }
   CHECK(2 * fused_kernels < eager_kernels);
-  if (device_replays()) CHECK(work().replays - replays > 100);
+  if (device_replays()) CHECK(work().replays - replays > 10 * std::int64_t{program_count()});
 }
 
 TEST_CASE("random tangles of views give the same values and gradients eager and fused") {

@@ -13,7 +13,8 @@ namespace {
 
 std::vector<std::string> cells_of(std::string line) {
   if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-  std::vector<std::string> cells = CLI::detail::split(line, ',');
+  std::ranges::replace_if(line, [](char c) { return c == ';' || c == '\t'; }, ',');
+std::vector<std::string> cells = CLI::detail::split(line, ',');
   for (std::string& cell : cells) CLI::detail::remove_quotes(CLI::detail::trim(cell));
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
   return cells;
@@ -91,7 +92,7 @@ std::vector<ConvShape> read_shapes(const std::string& file, bool gpu) {
       ++number;
       std::vector<std::string> cells = cells_of(line);
       if (header.empty()) {
-        header = std::move(cells);
+        for (const std::string& cell : cells) header.push_back(CLI::detail::to_lower(cell));
       } else if (!cells.empty()) {
         shapes.push_back(shape_of({header, std::move(cells)}, gpu));
       }
