@@ -32,29 +32,19 @@ foreach(target volute-cuda volute-nccl)
     set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${toolkit} ${cudnn})
   endif()
 endforeach()
-if(POLICY CMP0207)
-  install(CODE "cmake_policy(SET CMP0207 NEW)")
-endif()
 install(RUNTIME_DEPENDENCY_SET bundled
         PRE_EXCLUDE_REGEXES "^(ld-|lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so)"
         POST_EXCLUDE_REGEXES "^/(usr/)?lib" "^/System/"
         LIBRARY DESTINATION ${lib}/volute)
 
-if(volute_libstdcxx_folder)
-  file(REAL_PATH ${VOLUTE_LIBSTDCXX} libstdcxx)
-  install(FILES ${libstdcxx} DESTINATION ${lib}/${volute_libstdcxx_folder} RENAME libstdc++.so.6)
-  set(libstdcxx_flag " -Wl,-rpath,\${libdir}/${volute_libstdcxx_folder}")
-endif()
-
 if(VOLUTE_COMMAND)
   volute_install(volute-cli)
   file(RELATIVE_PATH to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  list(TRANSFORM volute_libstdcxx_folder PREPEND ${origin}/${to_lib}/ OUTPUT_VARIABLE paths)
-  set_property(TARGET volute-cli PROPERTY INSTALL_RPATH ${origin}/${to_lib} ${origin}/${to_lib}/volute ${paths})
+  set_property(TARGET volute-cli PROPERTY INSTALL_RPATH ${origin}/${to_lib} ${origin}/${to_lib}/volute)
   install(DIRECTORY tools/volute/share/ DESTINATION share/volute)
 endif()
 install(DIRECTORY include/volute TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC OPTIONAL)
+install(FILES LICENSE README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 target_include_directories(volute INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

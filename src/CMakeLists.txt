@@ -11,7 +11,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp runtime/*.cpp autograd/*.
 list(APPEND sources distributed/data_parallel.cpp distributed/world.cpp)
 add_library(volute SHARED ${sources})
 add_library(volute::volute ALIAS volute)
-target_compile_features(volute PUBLIC cxx_std_20)
+# The public headers ask for no more, so that nvcc can compile them.
+target_compile_features(volute INTERFACE cxx_std_20)
+if(NOT APPLE)
+  target_link_options(volute PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
 target_compile_options(volute PRIVATE -fno-semantic-interposition)
 target_include_directories(volute PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_link_libraries(volute PRIVATE fmt::fmt spdlog::spdlog_header_only nlohmann_json::nlohmann_json dlpack::dlpack

@@ -9,7 +9,7 @@ jobs:
   linux:
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    container: python:3.11-bookworm
+    container: gcc:16
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"

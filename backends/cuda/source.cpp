@@ -27,7 +27,7 @@ std::string toolchain(const std::string& text) {
   std::string sources = text;
   std::vector<EmbeddedFile> unnamed(embedded_files().begin(), embedded_files().end());
   const auto take = [&](const EmbeddedFile& file) {
-    const bool named = sources.find(fmt::format("\"{}\"", file.path)) != std::string::npos;
+    const bool named = sources.contains(fmt::format("\"{}\"", file.path));
     if (named) sources += file.text;
     return named;
   };

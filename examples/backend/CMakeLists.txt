@@ -1,5 +1,5 @@
 # A backend that is built apart from Volute, against its installed headers. docs/backends.md walks through it.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(volute-tiny LANGUAGES CXX)
 
 find_package(volute 0.1 REQUIRED)

@@ -131,7 +131,7 @@ class Pass {
       first_saved += part.saved;
       needed_.clear();
       for (const Node::Input& input : inputs) needed_.push_back(static_cast<char>(is_needed(input)));
-      if (std::ranges::count(needed_, 1) == 0) continue;
+      if (!std::ranges::contains(needed_, 1)) continue;
       require(!node.freed, "backward: an earlier pass has freed the history of {}; give that one retain_graph",
               node.op);
       for (std::size_t i = first_saved - part.saved; i < first_saved; ++i)

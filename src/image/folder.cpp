@@ -34,9 +34,9 @@ void collect(const fs::path& folder, std::int64_t label, ImageList& list) {
     for (char& letter : extension) letter = letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
     if (entry.is_directory()) {
       collect(entry.path(), label, list);
-    } else if (std::ranges::count(supported, extension) != 0) {
+    } else if (std::ranges::contains(supported, extension)) {
       list.files.push_back({entry.path(), label});
-    } else if (std::ranges::count(unsupported, extension) != 0) {
+    } else if (std::ranges::contains(unsupported, extension)) {
       list.unsupported.push_back(entry.path());
     }
   }

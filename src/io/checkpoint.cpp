@@ -26,7 +26,7 @@ TensorMap with_prefix_removed(const TensorMap& tensors, const std::string& prefi
 }  // namespace
 
 Checkpoint& Checkpoint::add_part(const std::string& name, Access access) {
-  require(name.find('/') == std::string::npos, "Checkpoint: the name '{}' has a slash", name);
+  require(!name.contains('/'), "Checkpoint: the name '{}' has a slash", name);
   require(parts_.emplace(name, std::move(access)).second, "Checkpoint: the name '{}' is taken", name);
   return *this;
 }

@@ -36,7 +36,7 @@ std::int64_t take_number(std::string_view& text) {
 
 /// From such as `<f4'`.
 Encoding parse_encoding(std::string_view descr) {
-  require(descr.size() > 2 && std::string_view("biuf").find(descr[1]) != std::string_view::npos,
+  require(descr.size() > 2 && std::string_view("biuf").contains(descr[1]),
           "its elements are {:.12?}, not plain real numbers; objects, strings and records cannot be tensors",
           descr.substr(0, descr.find_first_of("'\"")));
   std::string_view width = descr.substr(2);

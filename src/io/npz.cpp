@@ -84,7 +84,7 @@ void write_npz(AtomicFile& file, const TensorMap& tensors) {
   zip.check(mz_zip_writer_init(&zip, 0));
   std::string buffer;
   for (const auto& [name, tensor] : tensors) {
-    require(name.find('\0') == std::string::npos, "the name {:?} holds a zero byte", name);
+    require(!name.contains('\0'), "the name {:?} holds a zero byte", name);
     const std::string contents = npy_header(tensor).append(encode(tensor, buffer));
     const std::string member = name + std::string(suffix);
     zip.check(mz_zip_writer_add_mem(&zip, member.c_str(), contents.data(), contents.size(), MZ_NO_COMPRESSION));

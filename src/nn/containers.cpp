@@ -24,7 +24,7 @@ void Sequential::list_members(Members& members) const {
 
 void Sequential::append(std::string name, std::shared_ptr<Layer> layer) {
   require(layer != nullptr, "Sequential: the layer \"{}\" is null", name);
-  require(std::ranges::count(layers_, name, &Named<std::shared_ptr<Layer>>::name) == 0,
+  require(!std::ranges::contains(layers_, name, &Named<std::shared_ptr<Layer>>::name),
           "Sequential: there is a layer named \"{}\" already", name);
   layers_.push_back({std::move(name), std::move(layer)});
 }

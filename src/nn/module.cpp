@@ -104,7 +104,7 @@ Module& Module::operator=(Module&& other) noexcept = default;
 Module::~Module() = default;
 
 void Module::enlist(Lister lister) {
-  if (std::ranges::count(listers_, lister) == 0) listers_.push_back(lister);
+  if (!std::ranges::contains(listers_, lister)) listers_.push_back(lister);
 }
 
 void Module::list_members(Members& members) const {

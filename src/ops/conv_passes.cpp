@@ -12,15 +12,16 @@ vl_conv describe(const Convolution& conv) {
   if (conv.groups == conv.input[1]) result.path = VL_DEPTHWISE;
   if (conv.groups == 1) result.path = VL_NO_GROUP;
   vl_window& window = result.window;
-  for (int i = 0, dimension = conv.stride.size() - 3; i < 3; ++i, ++dimension) {
-    const bool real = dimension >= 0;
-    window.input[i] = real ? conv.input[dimension + 2] : 1;
-    window.output[i] = real ? output[dimension + 2] : 1;
-    window.kernel[i] = real ? conv.weight[dimension + 2] : 1;
-    window.stride[i] = real ? conv.stride[dimension] : 1;
-    window.dilation[i] = window.kernel[i] > 1 ? conv.dilation[dimension] : 1;
-    window.before[i] = real ? conv.before[dimension] : 0;
-    window.after[i] = real ? conv.after[dimension] : 0;
+  for (auto* sizes : {window.input, window.output, window.kernel, window.stride, window.dilation})
+    std::fill_n(sizes, 3, 1);
+  for (int dimension = 0, i = 3 - conv.stride.size(); dimension < conv.stride.size(); ++dimension, ++i) {
+    window.input[i] = conv.input[dimension + 2];
+    window.output[i] = output[dimension + 2];
+    window.kernel[i] = conv.weight[dimension + 2];
+    window.stride[i] = conv.stride[dimension];
+    if (window.kernel[i] > 1) window.dilation[i] = conv.dilation[dimension];
+    window.before[i] = conv.before[dimension];
+    window.after[i] = conv.after[dimension];
   }
   return result;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <ranges>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "runtime/device_state.hpp"
@@ -83,9 +84,9 @@ Tensor Queue::append(const Form& form, const Geometry& geometry, std::span<const
                             taps != nullptr ? value_of(*taps).slot : -1,
                             op != nullptr ? static_cast<int>(trace_.ops.size()) : -1, geometry.layout});
   hash_.add(std::bit_cast<std::uint64_t>(std::array<std::uint8_t, 8>{
-                static_cast<std::uint8_t>(form.kind), static_cast<std::uint8_t>(form.opcode),
-                static_cast<std::uint8_t>(form.dtype), static_cast<std::uint8_t>(form.result), form.constant_weight,
-                static_cast<std::uint8_t>(phase), static_cast<std::uint8_t>(uses.size())}),
+                std::to_underlying(form.kind), static_cast<std::uint8_t>(form.opcode), std::to_underlying(form.dtype),
+                std::to_underlying(form.result), form.constant_weight, static_cast<std::uint8_t>(phase),
+                static_cast<std::uint8_t>(uses.size())}),
             geometry.hash);
   if (op != nullptr) {
     trace_.ops.push_back(*op);
@@ -137,7 +138,7 @@ Tensor Queue::revive(const View& view, Edge edge) {
     }
     results[record.slot] = of(value.device).append(record, record.layout, std::span(uses).first(record.input_count));
   }
-  return make_tensor({view_of(results.back()).value, view.geometry}, std::move(edge));
+  return Tensor(new TensorBody(view_of(results.back()).value, view.geometry, std::move(edge)));
 }
 
 std::optional<Queue::UnreadOp> Queue::unread_op(const Value& result) {

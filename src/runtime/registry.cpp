@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <ranges>
 
 #include "core/fail.hpp"
 #include "runtime/device_state.hpp"
@@ -60,10 +61,7 @@ class Registry {
 
   std::vector<std::string> names() {
     const std::scoped_lock lock(mutex_);
-    std::vector<std::string> result;
-    result.reserve(backends_.size());
-    for (const auto& [name, status] : backends_) result.push_back(name);
-    return result;
+    return backends_ | std::views::keys | std::ranges::to<std::vector>();
   }
 
  private:

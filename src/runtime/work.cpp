@@ -33,7 +33,7 @@ std::string program(const Op& op) {
   std::vector<vl_opcode> seen;
   std::string names;
   for (const vl_instruction& instruction : op.code) {
-    if (instruction.opcode <= VL_CAST || std::ranges::count(seen, instruction.opcode) > 0) continue;
+    if (instruction.opcode <= VL_CAST || std::ranges::contains(seen, instruction.opcode)) continue;
     seen.push_back(instruction.opcode);
     names += text("{}{}", names.empty() ? "" : " ", backend::opcodes[instruction.opcode].name);
   }

@@ -24,7 +24,7 @@ inline void check_error(const char* source, const std::function<void()>& work, c
   } catch (const volute::Error& error) {
     const std::string message = error.what();
     INFO(message);
-    for (const std::string& word : words) CHECK(message.find(word) != std::string::npos);
+    for (const std::string& word : words) CHECK(message.contains(word));
   }
 }
 

@@ -39,7 +39,7 @@ int loops_over(std::int64_t elements, const std::function<void()>& ops) {
   const AtExit restore{[] { vl::set_log_level(vl::LogLevel::warning), vl::set_log_sink({}); }};
   kernels_of(ops);
   UNSCOPED_INFO(log.str());
-  if (log.str().find("conv_") == std::string::npos) FAIL("no plan was logged");
+  if (!log.str().contains("conv_")) FAIL("no plan was logged");
   int count = 0;
   for (std::string line; std::getline(log, line);) {
     std::istringstream words(line);

@@ -286,7 +286,7 @@ void assign_registers(Routine& routine, std::span<const int> kept) {
   }
 
   // Larger tiles spread the cost of each action, but make longer bursts of prefetching.
-  const bool prefetches = std::ranges::count(routine.actions, Kind::prefetch, &Action::kind) > 0;
+  const bool prefetches = std::ranges::contains(routine.actions, Kind::prefetch, &Action::kind);
   while (!prefetches && routine.capacity < 4 * tile_size && 2 * routine.capacity * busy_bytes <= 24576)
     routine.capacity *= 2;
   // The extra line keeps registers from falling on the same cache sets.

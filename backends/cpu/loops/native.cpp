@@ -162,7 +162,7 @@ class Generator : public Xbyak::CodeGenerator {
 
   // It is good until the next one.
   const Register& constant(std::uint32_t bits) {
-    if (std::ranges::count(words_, bits) == 0) words_.push_back(bits);
+    if (!std::ranges::contains(words_, bits)) words_.push_back(bits);
     vbroadcastss(spare_,
                  ptr[rip + constants_ + 4 * static_cast<int>(std::ranges::find(words_, bits) - words_.begin())]);
     return spare_;

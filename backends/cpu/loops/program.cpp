@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace volute::cpu {
 namespace {
@@ -82,9 +83,8 @@ class Cutter {
     Program::Pass& pass = program_.passes[index];
     const std::vector<Output> outputs =
         outputs_where([&](int i) { return is_per_element(i) && stages_[op_.program.results[i]].pass == index; });
-    std::vector<int> kept;
-    kept.reserve(pass.reductions.size());
-    for (const Program::Reduction& reduction : pass.reductions) kept.push_back(reduction.operand);
+    const auto kept =
+        std::ranges::to<std::vector>(pass.reductions | std::views::transform(&Program::Reduction::operand));
 
     std::vector<vl_instruction> code = code_;
     std::vector<bool> needed(code.size());

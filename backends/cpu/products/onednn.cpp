@@ -83,7 +83,7 @@ class OnednnKernel : public backend::Kernel {
         op.kind == VL_MATMUL ? describe_matmul(op, attributes) : describe_conv(op, attributes);
     const std::string_view name = chosen ? chosen.impl_info_str() : "ref";
     const bool is_depthwise = op.kind != VL_MATMUL && op.conv.path == VL_DEPTHWISE && op.conv.groups > 1;
-    if (name.starts_with("ref") || (is_depthwise && name.find("dw") == std::string_view::npos))
+    if (name.starts_with("ref") || (is_depthwise && !name.contains("dw")))
       throw backend::Unsupported("oneDNN has no fast kernel for it");
     primitive_ = dnnl::primitive(chosen);
     scratch_ = chosen.scratchpad_desc();

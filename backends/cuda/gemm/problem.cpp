@@ -93,7 +93,7 @@ std::optional<Problem> Problem::of(const vl_task& task) {
           !suits_stage(*task.before[i], op.inputs[i], inner, ceil_div(outer[1 - i], 128)))
         return {};
     }
-    (i == 0 ? tiling.a : tiling.b) = {factor.depth_major ? 1 : 0, chunks_for(inner, 8)};
+    (i == 0 ? tiling.a : tiling.b) = Layout{factor.depth_major ? 1 : 0, chunks_for(inner, 8)};
     sizes.pitches[i] = static_cast<int>(factor.pitch);
     sizes.sample_rows[i] = static_cast<int>(std::max<int64_t>(lines / op.inputs[i].shape[0], 1));
   }

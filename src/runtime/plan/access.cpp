@@ -73,7 +73,7 @@ std::optional<Shape> common_shape(std::span<const Access* const> accesses) {
     std::int64_t end = 1;
     for (const Access::Digit& digit : access->digits()) {
       end *= digit.size;
-      if (std::ranges::find(ends, end) == ends.end()) ends.push_back(end);
+      if (!std::ranges::contains(ends, end)) ends.push_back(end);
     }
   }
   if (ends.size() == 1) return Shape{1};

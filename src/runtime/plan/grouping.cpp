@@ -53,7 +53,7 @@ std::vector<int> candidates(const Schedule& schedule, const Loop& loop, int phas
   std::vector<int> found;
   const auto consider = [&](int index) {
     const bool open = index >= 0 && schedule.steps[index].open && schedule.steps[index].phase == phase;
-    if (open && std::ranges::count(found, index) == 0) found.push_back(index);
+    if (open && !std::ranges::contains(found, index)) found.push_back(index);
   };
   for (const Port& port : loop.inputs) {
     if (port.slot >= 0) consider(schedule.producer[port.slot]);
@@ -65,7 +65,7 @@ std::vector<int> candidates(const Schedule& schedule, const Loop& loop, int phas
     const std::vector<int>& readers = schedule.readers[port.slot];
     for (std::size_t back = 1; back <= std::min<std::size_t>(readers.size(), 4); ++back) {
       const Step& sibling = schedule.steps[readers[readers.size() - back]];
-      if (sibling.open && std::ranges::count(sibling.loops[0].inputs, port) > 0)
+      if (sibling.open && std::ranges::contains(sibling.loops[0].inputs, port))
         consider(readers[readers.size() - back]);
     }
   }

@@ -35,7 +35,7 @@ class Placer {
     for (const Port& port : loop.inputs) {
       if (port.slot >= 0 && reads_left_[port.slot] == 1 && !schedule_.escapes[port.slot] && loop.is_linear(port) &&
           slots_[port.slot].count == loop.count && size_of(slots_[port.slot].dtype) == size_of(slots_[output].dtype) &&
-          std::ranges::count(taken, port.slot) == 0) {
+          !std::ranges::contains(taken, port.slot)) {
         return port.slot;
       }
     }

@@ -1,5 +1,5 @@
 # A user's project. It takes an installed Volute, or fetches one if VOLUTE_REPOSITORY names a git URL.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES CXX)
 
 if(VOLUTE_REPOSITORY)

@@ -55,7 +55,7 @@ void bench_conv(const BenchOptions& options) {
   const std::vector<ConvShape> shapes = read_shapes(options.shapes, is_accelerator(tensors.device));
   fmt::println("name,path,forward_us,data_grad_us,weight_grad_us,gflop,mbytes");
   for (const ConvShape& shape : shapes) {
-    if ((shape.name + ' ' + shape.path).find(options.filter) != std::string::npos) time_shape(shape, tensors);
+    if ((shape.name + ' ' + shape.path).contains(options.filter)) time_shape(shape, tensors);
   }
 }
 

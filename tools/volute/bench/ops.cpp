@@ -111,7 +111,7 @@ class Bench {
                         randn(shape[1], tensors_).requiring_grad(), randint(0, shape[1], shape[0], indices),
                         randint(0, shape[1], shape, indices),       randint(0, shape[0], shape[0], indices)};
     for (const Op& op : ops) {
-      if (std::string_view(op.name).find(filter_) == std::string_view::npos) continue;
+      if (!std::string_view(op.name).contains(filter_)) continue;
       const Tensor sample = op.run(inputs);
       const double forward = median_seconds(tensors_.device, [&] {
         const NoGrad no_grad;
@@ -131,7 +131,7 @@ class Bench {
 
   template <class Optimizer, class Options>
   void time_optimizer(std::string_view name, const Shape& shape, bool large, const Options& options) const {
-    if (name.find(filter_) == std::string_view::npos) return;
+    if (!name.contains(filter_)) return;
     std::vector<Parameter> parameters;
     for (int i = 0; i < 64; ++i) parameters.emplace_back(randn(shape, tensors_)).set_grad(randn(shape, tensors_));
     Optimizer optimizer(parameters, options);

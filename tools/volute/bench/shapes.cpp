@@ -14,7 +14,7 @@ namespace {
 std::vector<std::string> cells_of(std::string line) {
   if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
   std::ranges::replace_if(line, [](char c) { return c == ';' || c == '\t'; }, ',');
-std::vector<std::string> cells = CLI::detail::split(line, ',');
+  std::vector<std::string> cells = CLI::detail::split(line, ',');
   for (std::string& cell : cells) CLI::detail::remove_quotes(CLI::detail::trim(cell));
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
   return cells;

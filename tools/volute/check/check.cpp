@@ -18,9 +18,8 @@ namespace {
 
 bool has_words(const std::string& name, const std::string& filter) {
   std::istringstream words(filter);
-  return std::all_of(std::istream_iterator<std::string>(words), {}, [&](const std::string& wanted) {
-    return (" " + name + " ").find(" " + wanted + " ") != std::string::npos;
-  });
+  return std::all_of(std::istream_iterator<std::string>(words), {},
+                     [&](const std::string& wanted) { return (" " + name + " ").contains(" " + wanted + " "); });
 }
 
 std::vector<Case> select(const Options& options) {

@@ -32,8 +32,7 @@ figure{margin:0;font-size:13px;overflow-wrap:anywhere} img{width:100%;border-rad
 std::string escaped(std::string_view text) {
   std::string html;
   for (const char letter : text) {
-    html += std::string_view("&<>\"'").find(letter) == std::string_view::npos ? std::string(1, letter)
-                                                                              : fmt::format("&#{};", int{letter});
+    html += !std::string_view("&<>\"'").contains(letter) ? std::string(1, letter) : fmt::format("&#{};", int{letter});
   }
   return "<bdi>" + html + "</bdi>";
 }

@@ -26,7 +26,7 @@ int own_cores(const distributed::World& world) {
 }
 
 Device choose_device(const std::string& name, const distributed::World& world) {
-  if (name.find(':') != std::string::npos) return Device(name);
+  if (name.contains(':')) return Device(name);
   return world.own_device(name.empty() ? best_device() : Device(name));
 }
 
