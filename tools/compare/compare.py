@@ -25,6 +25,7 @@ import torch_ops  # noqa: E402
 
 CLASSIFIERS = ["resnet50", "resnext50_32x4d", "mobilenet_v2", "efficientnet_b0", "convnext_tiny"]
 PASSES = ["forward_us", "data_grad_us", "weight_grad_us"]
+Row = dict[str, str]
 
 
 def bench(args: argparse.Namespace, *words: str) -> list[str]:
@@ -38,7 +39,7 @@ def summarise(speedups: dict[str, list[float]]) -> None:
         print(f"# {name}: geometric mean {statistics.geometric_mean(values):.2f}, least {min(values):.2f}")
 
 
-def floor_us(args: argparse.Namespace, row: dict[str, str]) -> float:
+def floor_us(args: argparse.Namespace, row: Row) -> float:
     """The longer of moving a pass's bytes and doing its direct arithmetic."""
     gpu = args.device == "cuda"
     half = args.dtype != "f32" and row["path"] != "depthwise"
@@ -47,62 +48,82 @@ def floor_us(args: argparse.Namespace, row: dict[str, str]) -> float:
     return max(1e6 * float(row["gflop"]) / gflops, 1e3 * float(row["mbytes"]) / bandwidth)
 
 
+def least(rounds: list[list[Row]], keys: list[str]) -> list[Row]:
+    """The first round's rows, with the least time of any round under each key."""
+    return [
+        rows[0] | {key: min((row[key] for row in rows), key=float) for key in keys}
+        for rows in zip(*rounds, strict=True)
+    ]
+
+
 def compare_conv(args: argparse.Namespace) -> None:
-    ours = list(csv.DictReader(bench(args, "conv", "--shapes", args.shapes, "--filter", args.filter)))
     with open(args.shapes, encoding="utf-8-sig") as file:
         shapes = {shape["name"]: shape for shape in csv.DictReader(file)}
-    theirs = torch_conv.rows([shapes[row["name"]] for row in ours], args.device, timing.DTYPES[args.dtype])
+    ours, theirs = [], []
+    for _ in range(args.rounds):
+        ours.append(list(csv.DictReader(bench(args, "conv", "--shapes", args.shapes, "--filter", args.filter))))
+        wanted = [shapes[row["name"]] for row in ours[0]]
+        theirs.append(list(torch_conv.rows(wanted, args.device, timing.DTYPES[args.dtype])))
     speedups = defaultdict(list)
     print("name,path,volute_us,pytorch_us,speedup,forward,data_grad,weight_grad,over_floor")
-    for row, peer in zip(ours, theirs, strict=True):
+    for row, peer in zip(least(ours, PASSES), least(theirs, PASSES), strict=True):
         total, peer_total = (sum(float(each[key]) for key in PASSES) for each in (row, peer))
         each_pass = [float(peer[key]) / float(row[key]) for key in PASSES]
         speedups[row["path"]].append(peer_total / total)
         speedups["single passes"] += each_pass
         ratios = [peer_total / total, *each_pass, total / (3 * floor_us(args, row))]
-        print(
-            row["name"],
-            row["path"],
-            f"{total:.0f},{peer_total:.0f}",
-            *(f"{r:.2f}" for r in ratios),
-            sep=",",
-            flush=True,
-        )
+        print(row["name"], row["path"], f"{total:.0f},{peer_total:.0f}", *(f"{r:.2f}" for r in ratios), sep=",")
     summarise(speedups)
 
 
 def compare_ops(args: argparse.Namespace) -> None:
-    ours = list(csv.DictReader(bench(args, "ops", "--filter", args.filter)))
+    keys = ["forward_us", "both_us"]
+    ours, theirs = [], []
+    for _ in range(args.rounds):
+        ours.append(list(csv.DictReader(bench(args, "ops", "--filter", args.filter))))
+        theirs.append(list(torch_ops.rows(ours[0], args.device, timing.DTYPES[args.dtype])))
     speedups = defaultdict(list)
     print("name,size,layout,forward_us,both_us,forward_speedup,both_speedup")
-    for row, peer in zip(ours, torch_ops.rows(ours, args.device, timing.DTYPES[args.dtype]), strict=True):
-        ratios = [float(peer[key]) / float(row[key]) for key in ("forward_us", "both_us")]
+    for row, peer in zip(least(ours, keys), least(theirs, keys), strict=True):
+        ratios = [float(peer[key]) / float(row[key]) for key in keys]
         speedups[f"{row['size']}, forward"].append(ratios[0])
         speedups[f"{row['size']}, with backward"].append(ratios[1])
-        print(*row.values(), *(f"{r:.2f}" for r in ratios), sep=",", flush=True)
+        print(*row.values(), *(f"{r:.2f}" for r in ratios), sep=",")
     summarise(speedups)
+
+
+def volute_step(args: argparse.Namespace, name: str) -> tuple[float, float]:
+    """Milliseconds, and peak MiB."""
+    words = ["model", name, "--batch", str(args.batch), "--size", str(args.size), "--job", args.job]
+    lines = bench(args, *words, *(["--varying", "--steps", str(args.varying)] if args.varying else []))
+    median, _, memory = map(float, re.findall(r"[\d.]+", lines[-1]))
+    return float(lines[-2].split()[1]) if args.varying else median, memory
+
+
+def peer_step(args: argparse.Namespace, name: str, peer: str) -> tuple[float, float]:
+    """The same, with a peak of 0 where it is not known."""
+    job = torch_model.Job(name, args.batch, args.size, args.job == "train", args.device, timing.DTYPES[args.dtype])
+    if args.varying:
+        return 1e3 * torch_model.varying(job, args.varying), 0
+    if peer == "onnxruntime":
+        return 1e3 * torch_model.onnx_runtime(job), 0
+    seconds, peak = torch_model.steady(job, peer == "compile")
+    torch.cuda.empty_cache()
+    return 1e3 * seconds, peak or 0
 
 
 def compare_models(args: argparse.Namespace) -> None:
     speedups = defaultdict(list)
     print("name,peer,volute_ms,peer_ms,speedup,volute_mib,peer_mib")
     for name in args.names:
-        words = ["model", name, "--batch", str(args.batch), "--size", str(args.size), "--job", args.job]
-        lines = bench(args, *words, *(["--varying", "--steps", str(args.varying)] if args.varying else []))
-        milliseconds, _, memory = map(float, re.findall(r"[\d.]+", lines[-1]))
-        job = torch_model.Job(name, args.batch, args.size, args.job == "train", args.device, timing.DTYPES[args.dtype])
-        for peer in args.peers:
-            peak = None
-            if args.varying:
-                milliseconds, seconds = float(lines[-2].split()[1]), torch_model.varying(job, args.varying)
-            elif peer == "onnxruntime":
-                seconds = torch_model.onnx_runtime(job)
-            else:
-                seconds, peak = torch_model.steady(job, peer == "compile")
-            speedups[peer].append(1e3 * seconds / milliseconds)
-            figures = f"{milliseconds:.3f},{1e3 * seconds:.3f},{speedups[peer][-1]:.2f},{memory:.0f}"
+        rounds = [
+            [volute_step(args, name), *(peer_step(args, name, peer) for peer in args.peers)] for _ in range(args.rounds)
+        ]
+        (ours, memory), *others = map(min, zip(*rounds, strict=True))
+        for peer, (theirs, peak) in zip(args.peers, others, strict=True):
+            speedups[peer].append(theirs / ours)
+            figures = f"{ours:.3f},{theirs:.3f},{theirs / ours:.2f},{memory:.0f}"
             print(name, peer, figures, f"{peak:.0f}" if peak else "", sep=",", flush=True)
-            torch.cuda.empty_cache()
     summarise(speedups)
 
 
@@ -111,6 +132,7 @@ def main() -> None:
     common.add_argument("--volute", default=str(HERE.parent / "run"), help="the command to time")
     common.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     common.add_argument("--dtype", default="f32", choices=timing.DTYPES)
+    common.add_argument("--rounds", type=int, default=1, help="take turns this often, and keep each side's best")
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
 
