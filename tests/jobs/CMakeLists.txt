@@ -20,3 +20,7 @@ foreach(suite IN LISTS suites)
             discover -v -s ${CMAKE_CURRENT_SOURCE_DIR} -p test_${suite}.py
     ENVIRONMENT ${programs})
 endforeach()
+if(parallel IN_LIST suites)
+  # Open MPI leaks, and patches the functions that AddressSanitizer intercepts.
+  set_property(TEST jobs-parallel APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=detect_leaks=0 OMPI_MCA_memory=^patcher)
+endif()

@@ -104,6 +104,8 @@ TEST_CASE("out of memory in the very first step leaves a model that trains") {
 }
 
 TEST_CASE("cached memory is given up before an allocation fails") {
+  const char* uncached = std::getenv("VOLUTE_DEBUG_MEMORY");
+  if (uncached != nullptr && *uncached == '1') SKIP("VOLUTE_DEBUG_MEMORY turns the cache off");
   const auto fill = [](std::int64_t bytes) {
     const Tensor x = vl::arange(bytes / 4, on_device(vl::DType::i32));
     return x[-1].item<std::int64_t>() + 1;

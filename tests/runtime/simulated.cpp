@@ -166,9 +166,10 @@ class Device : public backend::Device {
 
   void* allocate(std::size_t bytes) override {
     const std::scoped_lock lock(mutex_);
-    if (allocated_ + bytes > capacity) throw std::bad_alloc();
+    void* buffer = allocated_ + bytes > capacity ? nullptr : ::operator new(bytes, alignment, std::nothrow);
+    if (buffer == nullptr) throw std::bad_alloc();
     // All ones is a NaN, which shows any read of memory that was never written.
-    void* buffer = std::memset(::operator new(bytes, alignment), 0xff, bytes);
+    std::memset(buffer, 0xff, bytes);
     allocated_ += sizes_[buffer] = bytes;
     return buffer;
   }

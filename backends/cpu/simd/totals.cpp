@@ -73,7 +73,9 @@ HWY_INLINE void column_vector(Totals totals, const float* values, Extent extent,
 template <vl_opcode opcode>
 void floats_down_columns(Totals totals, const void* tile, Extent extent, int64_t seen) {
   const auto* values = static_cast<const float*>(tile);
-  if (opcode == VL_VARIANCE && seen == 0) std::transform(values, values + extent.columns, totals.shift, as_shift);
+  if (opcode == VL_VARIANCE && seen == 0) {
+    for (int64_t c = 0; c < extent.columns; ++c) totals.shift[c] = as_shift(values[c]);
+  }
   int64_t c = 0;
   for (; c + lanes <= extent.columns; c += lanes)
     column_vector<opcode>(totals + c, values + c, extent, lanes, seen == 0);
