@@ -60,7 +60,10 @@ class Pass {
   // Returns the targets' gradients.
   std::vector<Tensor> run(const Tensor& seed) {
     gradient(root_.body().edge) = seed;
-    std::for_each(order_.rbegin(), order_.rend(), [&](int i) { visit(entries_[i]); });
+    std::for_each(order_.rbegin(), order_.rend(), [&](int i) {
+      visit(entries_[i]);
+      runtime::Queue::feed_idle_devices();
+    });
     std::vector<Tensor> results;
     if (targets_ == nullptr) return results;
     for (const Tensor& target : *targets_) results.push_back(gradient(target.body().edge));

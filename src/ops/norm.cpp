@@ -148,10 +148,12 @@ Tensor with_running_statistics(const char* op, const Tensor& x, const Tensor& me
   if (autograd::tracks(x) || autograd::tracks(weight) || autograd::tracks(bias)) {
     return affine(x, per_channel(mean.to(dtype), x), per_channel(scale(), x), per_channel(bias, x), x.dtype());
   }
-  const std::uint64_t tag = Hash().add(std::bit_cast<std::uint64_t>(eps), dtype).value();
-  const Tensor factor = runtime::derived(tag, {variance, weight}, scale);
-  const Tensor shift = runtime::derived(tag, {factor, mean, bias},
-                                        [&] { return fma(-mean, factor, bias.defined() ? Operand(bias) : 0, dtype); });
+  const std::uint64_t tag = Hash().add(std::bit_cast<std::uint64_t>(eps), dtype, x.rank()).value();
+  const auto column = [&](const Tensor& values) { return along_axis(values, 0, x.rank() - 1); };
+  const Tensor factor = runtime::derived(tag, {variance, weight}, [&] { return column(scale()); });
+  const Tensor shift = runtime::derived(tag, {factor, mean, bias}, [&] {
+    return fma(column(-mean), factor, bias.defined() ? Operand(column(bias)) : 0, dtype);
+  });
   return runtime::scale_channels(x, factor, shift);
 }
 

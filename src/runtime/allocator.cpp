@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <ranges>
 #include <vector>
 
 #include "core/fail.hpp"
@@ -34,14 +35,26 @@ void* allocate_on_host(std::size_t bytes) {
 
 }  // namespace
 
-Memory Allocator::allocate(std::size_t bytes, bool brief) {
+Allocator::Cache::iterator Allocator::find_cached(std::size_t capacity, Purpose purpose) {
+  const auto fit = cached_.lower_bound({capacity, nullptr});
+  if (fit == cached_.end() || reserved_ > limit_) return cached_.end();
+  if (purpose == Purpose::upload && capacity >= least_overlapped_bytes && !device_.is_host()) {
+    const std::ranges::subrange alike(fit, cached_.lower_bound({capacity + 1, nullptr}));
+    if (std::ranges::distance(alike) < 2) return cached_.end();
+    return std::ranges::min_element(alike, {}, [](const auto& block) { return block.second.clock; });
+  }
+  const bool roomy = purpose == Purpose::scratch && capacity >= mebibyte;
+  return roomy || fit->first.first <= capacity + capacity / 2 ? fit : cached_.end();
+}
+
+Memory Allocator::allocate(std::size_t bytes, Purpose purpose) {
   Memory memory;
   if (bytes == 0) return memory;
   const std::scoped_lock lock(mutex_);
   std::size_t capacity = settings().debug_memory ? bytes : size_class(bytes);
-  const auto fit = cached_.lower_bound({capacity, nullptr});
-  const bool roomy = brief && capacity >= mebibyte;
-  if (fit != cached_.end() && (roomy || fit->first.first <= capacity + capacity / 2) && reserved_ <= limit_) {
+  memory.quiet_from = 0;
+  if (const auto fit = find_cached(capacity, purpose); fit != cached_.end()) {
+    memory.quiet_from = fit->second.position;
     std::tie(capacity, memory.buffer_) = fit->first;
     stats_.cached_bytes -= capacity;
     cached_.erase(fit);
@@ -70,7 +83,7 @@ void Allocator::take_back(const Memory& memory) {
   const std::scoped_lock lock(mutex_);
   stats_.used_bytes -= memory.bytes_;
   stats_.cached_bytes += memory.capacity_;
-  cached_.emplace(std::pair(memory.capacity_, memory.buffer_), ++clock_);
+  cached_.emplace(std::pair(memory.capacity_, memory.buffer_), Freed{++clock_, device_.position});
   if (settings().debug_memory) shrink_cache_to(0);
 }
 
@@ -93,7 +106,7 @@ void Allocator::shrink_cache_to(std::size_t bytes) {
   device_.stream().wait_quietly();
   std::vector<std::pair<std::uint64_t, std::pair<std::size_t, void*>>> by_age;
   by_age.reserve(cached_.size());
-  for (const auto& [block, freed] : cached_) by_age.emplace_back(freed, block);
+  for (const auto& [block, freed] : cached_) by_age.emplace_back(freed.clock, block);
   std::ranges::sort(by_age);
   // Going well below the bound makes the wait rare.
   for (auto next = by_age.begin(); stats_.cached_bytes > bytes - bytes / 4; ++next) {

@@ -12,6 +12,7 @@
 
 #include "core/lru.hpp"
 #include "runtime/allocator.hpp"
+#include "runtime/copier.hpp"
 #include "runtime/stream.hpp"
 
 namespace volute::runtime {
@@ -38,7 +39,9 @@ class DeviceState {
   vl_device* handle = nullptr;
   vl_device_info info{};
 
+  std::atomic<Position> position = 0;  ///< Of its stream.
   Allocator allocator{*this};
+  Copier copier{*this};
   Lru<const Kernel> kernels{4096};
   Lru<Plan> plans{16384};  ///< Weighed in kernels.
   Lru<const bool> supported{4096};

@@ -12,11 +12,19 @@ namespace volute {
 namespace runtime {
 namespace {
 
-vl_binding start_of(const Tensor& x) {
-  return value_of(x).memory.at(static_cast<std::size_t>(layout_of(x).offset) * size_of(x.dtype()));
-}
+std::size_t offset_of(const Tensor& x) { return static_cast<std::size_t>(layout_of(x).offset) * size_of(x.dtype()); }
+
+std::byte* address_of(const Tensor& x) { return backend::address(value_of(x).memory.at(offset_of(x))); }
 
 std::size_t bytes_of(const Tensor& x) { return static_cast<std::size_t>(x.numel()) * size_of(x.dtype()); }
+
+void fill_from(const void* data, const Tensor& fresh) {
+  if (fresh.numel() > 0) value_of(fresh).device.copier.upload(value_of(fresh).memory, data, bytes_of(fresh));
+}
+
+void download(const Tensor& x, void* data) {
+  if (x.numel() > 0) value_of(x).device.copier.download(data, value_of(x).memory, offset_of(x), bytes_of(x));
+}
 
 Layout packed_like(const Layout& layout) { return dense(layout.shape, memory_order(layout)); }
 
@@ -28,7 +36,7 @@ void expect_addresses(const Device& device) {
 
 Tensor upload(const void* data, const Shape& shape, DType dtype, const Device& device) {
   Tensor result = allocate_tensor(row_major(shape), dtype, device.state());
-  if (result.numel() > 0) device.state().stream().upload(start_of(result), data, bytes_of(result));
+  fill_from(data, result);
   return result;
 }
 
@@ -40,16 +48,14 @@ Tensor transfer(const Tensor& x, const Device& device) {
   const Tensor source = arrange(x, layout, x.dtype());
   launch_for_reading(source);
   Tensor result = allocate_tensor(layout, x.dtype(), to);
-  const std::size_t bytes = bytes_of(x);
-  if (bytes == 0) return result;
   if (from.is_host()) {
-    to.stream().upload(start_of(result), backend::address(start_of(source)), bytes);
+    fill_from(address_of(source), result);
   } else if (to.is_host()) {
-    from.stream().download(backend::address(start_of(result)), start_of(source), bytes);
+    download(source, address_of(result));
   } else {
-    std::vector<std::byte> host(bytes);
-    from.stream().download(host.data(), start_of(source), bytes);
-    to.stream().upload(start_of(result), host.data(), bytes);
+    std::vector<std::byte> host(bytes_of(x));
+    download(source, host.data());
+    fill_from(host.data(), result);
   }
   return result;
 }
@@ -100,7 +106,7 @@ Loan lend(const Tensor& x, void* stream) {
       std::make_shared<Tensor>(backwards ? copy(x, row_major(x.shape()), x.dtype()) : make_tensor(view_of(x)));
   stream != nullptr ? launch(*lent) : launch_for_reading(*lent);
   value_of(x).device.stream().lead(stream);
-  return {x.numel() > 0 ? backend::address(start_of(*lent)) : nullptr, layout_of(*lent).strides, lent};
+  return {x.numel() > 0 ? address_of(*lent) : nullptr, layout_of(*lent).strides, lent};
 }
 
 }  // namespace runtime
@@ -112,7 +118,7 @@ void Tensor::read(void* destination, DType dtype) const {
   }
   const Tensor source = runtime::arrange(*this, row_major(shape()), dtype);
   runtime::launch_for_reading(source);
-  if (numel() > 0) device.stream().download(destination, runtime::start_of(source), runtime::bytes_of(source));
+  runtime::download(source, destination);
 }
 
 }  // namespace volute

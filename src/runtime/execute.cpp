@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "core/fail.hpp"
 #include "runtime/plan/plan.hpp"
@@ -13,6 +14,7 @@ namespace volute::runtime {
 namespace {
 
 constexpr int runs_before_tuning = 2;
+constexpr std::size_t least_fenced_launches = 8;
 
 // Reads who holds each value, and adds that to the hash.
 std::vector<Hold> holds_of(const Trace& trace, Hash& hash) {
@@ -60,7 +62,7 @@ std::unique_ptr<Trace> recipe_of(const Trace& trace, const Deferral& deferral) {
 class Run {
  public:
   Run(DeviceState& device, const Trace& trace, const Plan& plan) : device_(device), trace_(trace), plan_(plan) {
-    arena_ = device.allocator.allocate(plan.arena_bytes, true);
+    arena_ = device.allocator.allocate(plan.arena_bytes, Purpose::scratch);
     starts_.reserve(plan.homes.size());
     for (std::size_t i = 0; i < plan.homes.size(); ++i) {
       const Home& home = plan.homes[i];
@@ -82,7 +84,10 @@ class Run {
   void finish() {
     for (auto& [weight, packed] : newly_packed_) weight->add_derivative(std::move(packed));
     for (const Home& home : plan_.homes) {
-      if (home.input >= 0 && home.result >= 0) value(home.result).memory = std::move(value(home.input).memory);
+      if (home.result < 0) continue;
+      Memory& memory = value(home.result).memory;
+      if (home.input >= 0) memory = std::move(value(home.input).memory);
+      memory.quiet_from = home.last_write < plan_.forward_launches ? forward_end : end;
     }
     for (const Deferral& deferral : plan_.deferrals) value(deferral.slot).recipe = recipe_of(trace_, deferral);
   }
@@ -95,6 +100,10 @@ class Run {
       }
     }
   }
+
+  // Where the stream stood after the forward launches, and after all.
+  Position forward_end = std::numeric_limits<Position>::max();
+  Position end = forward_end;
 
  private:
   [[nodiscard]] Value& value(int slot) const { return *trace_.slots[slot].value; }
@@ -162,38 +171,63 @@ class Run {
   std::vector<vl_launch> launches_;
 };
 
-void capture(DeviceState& device, Plan& plan, std::span<const vl_launch> launches) {
-  plan.sequence = device.stream().capture(launches);
-  plan.replayable = plan.sequence != nullptr;
-  if (!plan.replayable)
-    log_line(LogLevel::info, "a plan of {} kernels is not replayed: {}", launches.size(), device.api.last_error());
+using Launches = std::span<const vl_launch>;
+
+std::array<Launches, 2> parts_of(const Plan& plan, Launches launches) {
+  return {launches.first(plan.forward_launches), launches.subspan(plan.forward_launches)};
+}
+
+void capture(DeviceState& device, Plan& plan, Launches launches) {
+  for (const auto& [sequence, part] : std::views::zip(plan.sequences, parts_of(plan, launches))) {
+    if (part.empty() || (sequence = device.stream().capture(part))) continue;
+    plan.replayable = false;
+    return log_line(LogLevel::info, "a plan of {} kernels is not replayed: {}", launches.size(),
+                    device.api.last_error());
+  }
+  plan.captured = true;
+}
+
+// Returns the position after the forward launches.
+Position launch_parts(DeviceState& device, const Plan& plan, Launches launches) {
+  Stream& stream = device.stream();
+  Position forward_end = 0;
+  for (const auto& [sequence, part] : std::views::zip(plan.sequences, parts_of(plan, launches))) {
+    forward_end = device.position;
+    if (part.empty()) continue;
+    if (plan.captured) {
+      stream.replay(*sequence, part);
+    } else {
+      for (const vl_launch& launch : part) stream.run(launch);
+    }
+    if (part.size() >= least_fenced_launches) stream.add_fence();
+  }
+  return forward_end;
 }
 
 // Returns whether the plan has been tuned, and so should be made again.
-bool launch_all(DeviceState& device, Plan& plan, std::span<const vl_launch> launches) {
-  Stream& stream = device.stream();
-  const auto lock = stream.lock();
+bool launch_all(DeviceState& device, Plan& plan, Run& run) {
+  const Launches launches = run.launches();
+  const auto lock = device.stream().lock();
   const int earlier_runs = plan.runs.load() < (1 << 30) ? plan.runs++ : plan.runs.load();
   const bool may_change = !settings().frozen;
-  if (plan.untuned || (plan.replayable && !plan.sequence)) ++this_thread().unsettled_flushes;
+  const bool capturable = plan.replayable && !plan.captured;
+  if (plan.untuned || capturable) ++this_thread().unsettled_flushes;
   if (plan.untuned && may_change && earlier_runs >= runs_before_tuning && !plan.being_tuned.exchange(true)) {
     run_and_tune(device, plan, launches);
     return true;
   }
-  if (plan.replayable && !plan.sequence && !plan.untuned && may_change && earlier_runs > 0)
-    capture(device, plan, launches);
+  if (capturable && !plan.untuned && may_change && earlier_runs > 0) capture(device, plan, launches);
 
   Profiler* profiler = Profiler::active();
   // A replay hides its kernels, so the profiler takes every other run apart.
-  if (plan.sequence && (profiler == nullptr || earlier_runs % 2 == 0)) {
-    ++device.counts.replays;
-    const auto replay = [&] { stream.replay(*plan.sequence, launches); };
-    profiler != nullptr ? profiler->time_replay(device, plan, replay) : replay();
-  } else if (profiler != nullptr) {
+  if (profiler != nullptr && (!plan.captured || earlier_runs % 2 != 0)) {
     profiler->time_launches(device, plan, launches);
-  } else {
-    for (const vl_launch& launch : launches) stream.run(launch);
+    return false;
   }
+  const auto launch = [&] { run.forward_end = launch_parts(device, plan, launches); };
+  profiler != nullptr ? profiler->time_replay(device, plan, launch) : launch();
+  if (plan.captured) ++device.counts.replays;
+  run.end = device.position;
   return false;
 }
 
@@ -231,7 +265,7 @@ void execute(DeviceState& device, const Trace& trace, Hash hash) {
 
   Run run(device, trace, *plan);
   try {
-    if (launch_all(device, *plan, run.launches())) device.plans.put(key, nullptr);
+    if (launch_all(device, *plan, run)) device.plans.put(key, nullptr);
   } catch (const std::exception& error) {
     run.spoil_reused_inputs(holds, error.what());
     throw;

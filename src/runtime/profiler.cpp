@@ -16,7 +16,7 @@ constexpr std::size_t most_spans = 500'000;
 const char* why_not_replayed(const DeviceState& device, const Plan& plan) {
   if (device.is_host()) return "not replayed: a host device has no launch cost to save";
   if (!plan.replayable) return "not replayed: it is short, or the backend cannot capture it";
-  if (plan.sequence) return "replayed on every other run while profiling";
+  if (plan.captured) return "replayed on every other run while profiling";
   return plan.untuned ? "not replayed: it has yet to be tuned" : "not replayed: it has yet to recur";
 }
 

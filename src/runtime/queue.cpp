@@ -23,6 +23,9 @@ struct Cap {
 constexpr Cap inference_cap{256, std::size_t{256} << 20};
 constexpr Cap training_cap{8192, std::size_t{512} << 20};
 constexpr Cap hard_cap{32768, std::size_t{4} << 30};
+// A device takes several times as long over a record as the host does, so each portion covers the next one's recording.
+constexpr std::size_t first_portion = 128;
+constexpr std::size_t last_portion = 512;
 
 void expect_computed(const Value& value) {
   if (value.failure) fail("a tensor was used that could not be computed: {}", *value.failure);
@@ -146,9 +149,9 @@ std::optional<Queue::UnreadOp> Queue::unread_op(const Value& result) {
   if (result.origin != this || !result.pending || trace_.slots[result.slot].read) return std::nullopt;
   const Record& record = trace_.records[trace_.slots[result.slot].record];
   if (record.kind != RecordKind::op) return std::nullopt;
-  UnreadOp found{trace_.ops[record.op], {}};
-  for (const Input& input : trace_.inputs_of(record)) {
-    found.inputs.push_back(make_tensor({trace_.slots[input.slot].value, input.layout}));
+  UnreadOp found{trace_.ops[record.op], {}, record.layout.shape};
+  for (auto [tensor, input] : std::views::zip(found.inputs, trace_.inputs_of(record))) {
+    tensor = Tensor(new TensorBody(trace_.slots[input.slot].value, input.layout));
   }
   return found;
 }
@@ -161,6 +164,7 @@ void Queue::flush() {
 
 void Queue::run(std::vector<Slot>& released) {
   if (trace_.slots.empty()) return;
+  feed_at_ = 0;
   const auto reset = [&] {
     for (const Slot& slot : trace_.slots) {
       if (slot.record >= 0) slot.value->pending.store(false, std::memory_order_release);
@@ -213,6 +217,18 @@ void Queue::flush_at_boundary() {
   }
 }
 
+void Queue::feed_idle_devices() {
+  for (Queue* queue = this_thread().queues; queue != nullptr; queue = queue->next) {
+    if (queue->feed_at_ == 0) continue;
+    std::unique_lock lock(queue->mutex_);
+    const std::size_t portion = queue->feed_at_;
+    if (queue->trace_.records.size() < portion) continue;
+    lock.unlock();
+    queue->flush();
+    queue->feed_at_ = portion < last_portion ? portion * 4 : 0;
+  }
+}
+
 std::int64_t Queue::add_check(const char* op, std::int64_t size) {
   constexpr std::size_t most_open = 4096;
   std::unique_lock lock(mutex_);
@@ -229,10 +245,12 @@ std::int64_t Queue::add_check(const char* op, std::int64_t size) {
 void Queue::throw_fault() {
   std::vector<Slot> released;
   const std::scoped_lock lock(mutex_);
+  const bool drains = !device.is_host() && trace_.records.size() >= last_portion;
   run(released);
+  if (drains) feed_at_ = first_portion;
   const Tensor found = std::exchange(open_checks_, 0) > 0 ? fault->get() : Tensor();
   std::int64_t code = 0;
-  if (found.defined()) device.stream().download(&code, value_of(found).memory.at(), sizeof code);
+  if (found.defined()) device.copier.download(&code, value_of(found).memory, 0, sizeof code);
   if (code == 0) return;
   fault->set({});
   const std::int64_t number = (code + 2 * index_bound) / (4 * index_bound);

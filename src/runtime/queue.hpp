@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -41,13 +42,16 @@ class Queue {
   /// A pending op whose result nothing has read yet.
   struct UnreadOp {
     vl_op op;
-    std::vector<Tensor> inputs;
+    std::array<Tensor, 3> inputs;  ///< Undefined past the last.
+    Shape shape;
   };
   std::optional<UnreadOp> unread_op(const Value& result);
 
   void flush();
   /// Flushes all of this thread's queues that are long enough, where a module call or a backward pass has ended.
   static void flush_at_boundary();
+  /// Called between the steps of a backward pass. A device that a read has left idle gets the first few at once.
+  static void feed_idle_devices();
 
   /// Nonzero from an index error until that is thrown; undefined if no index was ever checked.
   const std::shared_ptr<Cell> fault = std::make_shared<Cell>();
@@ -85,6 +89,7 @@ class Queue {
   std::vector<Undo> undo_;
   std::size_t held_bytes_ = 0;
   int last_thread_phase_ = 0;
+  std::atomic<std::size_t> feed_at_ = 0;  ///< How many records the device, if it is idle, is waiting for.
   std::vector<Check> checks_;
   std::size_t open_checks_ = 0;
 };

@@ -101,8 +101,8 @@ Tensor transfer(const Tensor& x, const Device& device);
 /// Nothing is remembered unless every source is a cell's value or is itself remembered.
 Tensor derived(std::uint64_t tag, std::initializer_list<Tensor> sources, const std::function<Tensor()>& compute);
 
-/// `x * scale + shift` along axis 1, rounded to x's dtype, where scale and shift are [C] and come from derived(). If x
-/// is a pending convolution that nothing else reads, they are folded into its weight and bias.
+/// `x * scale + shift` along axis 1, rounded to x's dtype, where scale and shift are [C, 1, ...] and come from
+/// derived(). If x is a pending convolution that nothing else reads, they are folded into its weight and bias.
 Tensor scale_channels(const Tensor& x, const Tensor& scale, const Tensor& shift);
 
 /// Marks a call of a module. When the outermost one ends, the queue may be flushed, so that the same plans recur.

@@ -222,23 +222,25 @@ Tensor scale_channels(const Tensor& x, const Tensor& scale, const Tensor& shift)
   const DType dtype = x.dtype();
   Queue& queue = Queue::of(value_of(x).device);
   const auto made = queue.unread_op(value_of(x));
-  Tensor plain = map(op, VL_FMA, dtype, {x, leading(scale, x.rank() - 1), leading(shift, x.rank() - 1)});
+  Tensor plain = map(op, VL_FMA, dtype, {x, scale, shift});
   if (!made || made->op.kind != VL_CONV_FORWARD || layout_of(x) != channels_last(x.shape()) ||
       x.numel() != value_of(x).count || x.size(1) != made->op.conv.out_channels ||
       value_of(made->inputs[1]).serial == 0 || value_of(scale).serial == 0) {
     return plain;
   }
   const Tensor& weight = made->inputs[1];
-  const Tensor bias = made->inputs.size() > 2 ? made->inputs[2] : Tensor();
+  const Tensor& bias = made->inputs[2];
   constexpr std::uint64_t tag = 0x666F6C64;  // "fold"
   const Tensor new_weight =
       derived(tag, {scale, weight}, [&] { return map(op, VL_MUL, dtype, {weight, leading(scale, weight.rank())}); });
   const Tensor new_bias = derived(tag + static_cast<std::uint64_t>(dtype) + 1, {shift, scale, bias}, [&] {
-    return bias.defined() ? map(op, VL_FMA, dtype, {bias, scale, shift}) : copy(shift, row_major(shift.shape()), dtype);
+    const Tensor flat = leading(shift, 1);
+    return bias.defined() ? map(op, VL_FMA, dtype, {bias, leading(scale, 1), flat})
+                          : copy(flat, row_major(flat.shape()), dtype);
   });
-  const Tensor folded =
-      in_order({made->op, {made->inputs[0], new_weight, new_bias}, x.shape(), dtype}, channels_last_order(x.rank()));
-  const std::array<Use, 3> uses{x, plain, folded};
+  const Tensor folded = submit({made->op, {made->inputs[0], new_weight, new_bias}, made->shape, dtype});
+  std::array<Use, 3> uses{x, plain, folded};
+  uses[2].geometry = uses[0].geometry;
   return queue.append({.kind = RecordKind::choice, .dtype = dtype, .result = dtype}, view_of(x).geometry, uses);
 }
 

@@ -1,10 +1,7 @@
 #include "runtime/stream.hpp"
 
-#include <volute/backend/task.hpp>
-
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 
 #include "core/fail.hpp"
 #include "runtime/device_state.hpp"
@@ -19,7 +16,10 @@ std::unique_lock<std::recursive_mutex> Stream::lock() {
   return device_.is_host() ? std::unique_lock<std::recursive_mutex>() : std::unique_lock(mutex_);
 }
 
-void Stream::run(const vl_launch& launch) { device_.check(device_.api.run(handle_, &launch)); }
+void Stream::run(const vl_launch& launch) {
+  if (!device_.is_host()) ++device_.position;
+  device_.check(device_.api.run(handle_, &launch));
+}
 
 std::shared_ptr<vl_sequence> Stream::capture(std::span<const vl_launch> launches) {
   const vl_replay_api* api = device_.is_host() ? nullptr : device_.api.replay;
@@ -30,45 +30,32 @@ std::shared_ptr<vl_sequence> Stream::capture(std::span<const vl_launch> launches
 }
 
 void Stream::replay(vl_sequence& sequence, std::span<const vl_launch> launches) {
+  ++device_.position;
   device_.check(device_.api.replay->run(&sequence, handle_, launches.data(), launches.size()));
 }
 
-void Stream::upload(vl_binding to, const void* from, std::size_t bytes) {
-  if (device_.is_host()) {
-    std::memcpy(backend::address(to), from, bytes);
-    return;
-  }
-  constexpr std::size_t stage_bytes = std::size_t{8} << 20;
+void Stream::add_fence() {
+  constexpr std::size_t most = 8;
+  if (device_.is_host() || device_.api.stream_wait == nullptr) return;
   const auto held = lock();
-  for (std::size_t done = 0; done < bytes;) {
-    if (staged_bytes_ == stage_bytes) {
-      stages_[stage_].emptied = record(handle_);
-      stage_ = (stage_ + 1) % stages_.size();
-      staged_bytes_ = 0;
-      if (stages_[stage_].emptied) device_.check(device_.api.host_wait(stages_[stage_].emptied.get()));
-    }
-    void*& memory = stages_[stage_].memory;
-    if (memory == nullptr) device_.check(device_.api.allocate_pinned(device_.handle, stage_bytes, &memory));
-    std::byte* staged = static_cast<std::byte*>(memory) + staged_bytes_;
-    const std::size_t part = std::min(bytes - done, stage_bytes - staged_bytes_);
-    std::memcpy(staged, static_cast<const std::byte*>(from) + done, part);
-    device_.check(device_.api.upload(device_.handle, handle_, {to.buffer, to.offset + done}, staged, part));
-    staged_bytes_ += (part + 255) / 256 * 256;
-    done += part;
-  }
+  fences_.push_back({device_.position, record()});
+  if (fences_.size() > most) fences_.pop_front();
 }
 
-void Stream::download(void* to, vl_binding from, std::size_t bytes) {
-  if (device_.is_host()) {
-    std::memcpy(to, backend::address(from), bytes);
-    return;
-  }
+std::shared_ptr<vl_event> Stream::fence_after(Position position) {
   const auto held = lock();
-  device_.check(device_.api.download(device_.handle, handle_, to, from, bytes));
+  const auto found = std::ranges::lower_bound(fences_, position, {}, &Fence::position);
+  return found != fences_.end() && found->position < device_.position ? found->event : nullptr;
+}
+
+void Stream::join(vl_stream* other) {
+  const auto held = lock();
+  ++device_.position;
+  device_.check(device_.api.stream_wait(handle_, record(other).get()));
 }
 
 void Stream::wait() {
-  if (!device_.is_host()) device_.check(device_.api.host_wait(record(handle_).get()));
+  if (!device_.is_host()) device_.check(device_.api.host_wait(record().get()));
 }
 
 void Stream::wait_quietly() noexcept try { wait(); } catch (const Error& error) {
@@ -76,9 +63,7 @@ void Stream::wait_quietly() noexcept try { wait(); } catch (const Error& error) 
 }
 
 void Stream::follow(void* native) {
-  if (device_.is_host() || native == nullptr) return;
-  const auto held = lock();
-  device_.check(device_.api.stream_wait(handle_, record(wrap(native).get()).get()));
+  if (!device_.is_host() && native != nullptr) join(wrap(native).get());
 }
 
 void Stream::lead(void* native) {

@@ -3,11 +3,12 @@
 #include <volute/backend.h>
 #include <volute/device.hpp>
 
-#include <array>
-#include <cstddef>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <span>
+
+#include "runtime/allocator.hpp"
 
 namespace volute::runtime {
 
@@ -24,9 +25,15 @@ class Stream {
   std::shared_ptr<vl_sequence> capture(std::span<const vl_launch> launches);
   void replay(vl_sequence& sequence, std::span<const vl_launch> launches);
 
-  /// Returns once the source may be reused, which can be before the device has the data.
-  void upload(vl_binding to, const void* from, std::size_t bytes);
-  void download(void* to, vl_binding from, std::size_t bytes);
+  [[nodiscard]] vl_stream* handle() const { return handle_; }
+  /// An event that happens when the work so far is done.
+  std::shared_ptr<vl_event> record() { return record(handle_); }
+  /// Lets a copy wait for just the work so far, and not for what is launched later.
+  void add_fence();
+  /// The earliest fence from a position on. It is null unless there is one with work behind it.
+  std::shared_ptr<vl_event> fence_after(Position position);
+  /// Makes later work here wait for the work so far on another stream.
+  void join(vl_stream* other);
 
   /// Waits for the work so far.
   void wait();
@@ -47,10 +54,9 @@ class Stream {
   double seconds_between(const Mark& start, const Mark& end);
 
  private:
-  /// Pinned memory that uploads pass through.
-  struct Stage {
-    void* memory = nullptr;
-    std::shared_ptr<vl_event> emptied;
+  struct Fence {
+    Position position;
+    std::shared_ptr<vl_event> event;
   };
 
   std::shared_ptr<vl_event> record(vl_stream* stream);
@@ -59,9 +65,7 @@ class Stream {
   DeviceState& device_;
   vl_stream* handle_ = nullptr;
   std::recursive_mutex mutex_;
-  std::array<Stage, 24> stages_;
-  std::size_t stage_ = 0;
-  std::size_t staged_bytes_ = 0;
+  std::deque<Fence> fences_;  ///< The latest few.
 };
 
 }  // namespace volute::runtime

@@ -8,10 +8,13 @@
 namespace volute::runtime {
 namespace {
 
+// Each axis is hashed apart, so that the processor works on all three at once.
 void add_window(Hash& hash, const vl_window& window) {
   for (int i = 0; i < 3; ++i) {
-    hash.add(window.input[i], window.output[i], window.kernel[i], window.stride[i], window.dilation[i],
-             window.before[i], window.after[i]);
+    hash.add(Hash()
+                 .add(window.input[i], window.kernel[i], window.stride[i], window.dilation[i], window.before[i],
+                      window.after[i], window.output[i])
+                 .value());
   }
 }
 

@@ -24,8 +24,8 @@ double time_launches(Stream& stream, const vl_launch& launch, int count) {
 }
 
 double time_rival(DeviceState& device, const Kernel& rival, vl_launch launch, bool constant_weight, double best) try {
-  const Memory workspace = device.allocator.allocate(rival.info.workspace_bytes, true);
-  const Memory packed = device.allocator.allocate(rival.info.packed_bytes, true);
+  const Memory workspace = device.allocator.allocate(rival.info.workspace_bytes, Purpose::scratch);
+  const Memory packed = device.allocator.allocate(rival.info.packed_bytes, Purpose::scratch);
   launch.kernel = rival.handle.get();
   launch.workspace = workspace.at();
   launch.packed = packed.at();

@@ -9,11 +9,6 @@
 
 namespace volute {
 namespace runtime {
-namespace {
-
-std::mutex derivatives_mutex;
-
-}  // namespace
 
 Value::Value(DeviceState& on, DType type, std::int64_t elements) : device(on), dtype(type), count(elements) {
   if ((device.info.dtypes >> static_cast<unsigned>(dtype) & 1U) == 0) fail("{} has no {} tensors", Device(on), type);
@@ -32,7 +27,7 @@ void Value::make_stable() {
 }
 
 Derivative Value::find_derivative(std::uint64_t key) const {
-  const std::scoped_lock lock(derivatives_mutex);
+  const std::scoped_lock lock(derivatives_lock);
   const auto found = std::ranges::find(derivatives, key, &Derivative::key);
   return found != derivatives.end() ? *found : Derivative();
 }
@@ -41,7 +36,7 @@ void Value::add_derivative(Derivative derivative) {
   // An entry is stale once any other of its sources has changed, and only age tells.
   constexpr std::size_t most = 6;
   std::vector<Derivative> dropped;
-  const std::scoped_lock lock(derivatives_mutex);
+  const std::scoped_lock lock(derivatives_lock);
   dropped = derivatives;
   std::erase_if(derivatives, [&](const Derivative& old) { return old.key == derivative.key; });
   if (derivatives.size() == most) derivatives.erase(derivatives.begin());
@@ -68,7 +63,7 @@ void Source::destroy(Source* source) {
 
 Tensor allocate_tensor(const Layout& layout, DType dtype, DeviceState& device) {
   Ref<Value> value(new Value(device, dtype, layout.shape.numel()));
-  value->memory = device.allocator.allocate(value->bytes());
+  value->memory = device.allocator.allocate(value->bytes(), Purpose::upload);
   return Tensor(new TensorBody(std::move(value), layout));
 }
 

@@ -13,7 +13,9 @@
 
 #include "core/layout.hpp"
 #include "core/ref.hpp"
+#include "core/spin_lock.hpp"
 #include "runtime/allocator.hpp"
+#include "runtime/recycled.hpp"
 
 namespace volute::runtime {
 
@@ -29,7 +31,7 @@ struct Derivative {
 
 /// An immutable array of elements. While it is pending, only its queue may touch the last three fields. After that it
 /// has one of them: memory, a recipe or a failure.
-struct Value : Counted {
+struct Value : Counted, Recycled<Value> {
   Value(DeviceState& on, DType type, std::int64_t elements);
   ~Value();
   static void destroy(Value* value) { delete value; }
@@ -48,6 +50,7 @@ struct Value : Counted {
   std::atomic<int> handles = 0;
   std::atomic<std::uint64_t> serial = 0;  ///< Unique once it is stable; 0 until then.
   std::vector<Derivative> derivatives;
+  mutable SpinLock derivatives_lock;
   std::unique_ptr<std::function<void()>> give_back;  ///< For borrowed memory.
 
   Queue* origin = nullptr;
@@ -91,7 +94,7 @@ struct Edge {
   int output = 0;
 };
 
-struct TensorBody : Counted {
+struct TensorBody : Counted, Recycled<TensorBody> {
   TensorBody(Ref<Value> value, const Geometry& geometry, Edge from = {})
       : view{std::move(value), geometry}, edge(std::move(from)) {
     view.value->handles.fetch_add(1, std::memory_order_relaxed);
@@ -109,7 +112,7 @@ inline Tensor make_tensor(const View& view, Edge edge = {}) {
   return Tensor(new TensorBody(view.value, view.geometry, std::move(edge)));
 }
 
-/// A tensor with memory of its own, for the caller to fill.
+/// A tensor with memory of its own, for a copy to fill.
 Tensor allocate_tensor(const Layout& layout, DType dtype, DeviceState& device);
 
 /// A tensor that any thread may replace.
@@ -126,7 +129,7 @@ class Cell {
   void set(Tensor tensor) { static_cast<void>(exchange(std::move(tensor))); }
 
  private:
-  mutable std::mutex mutex_;
+  mutable SpinLock mutex_;
   Tensor tensor_;
 };
 

@@ -17,6 +17,8 @@ bool device_replays();
 
 /// Adds the backend "simulated": the default device's kernels behind streams, buffers and replay, as on a GPU.
 void register_simulated_backend();
+/// How many kernels it has been given and has yet to run. It runs them only when it must.
+std::int64_t simulated_backlog();
 /// Makes its allocations fail past this many bytes.
 void set_simulated_capacity(std::size_t bytes);
 

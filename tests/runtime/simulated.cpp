@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -24,24 +25,69 @@ void check(vl_status status) {
   if (status != VL_OK) throw std::runtime_error(inner->last_error());
 }
 
-struct Event : backend::Event {
-  void wait() override {}
-  double seconds_since(backend::Event& start) override {
-    return std::chrono::duration<double>(time - static_cast<Event&>(start).time).count();
+// Work waits here until something needs it done, so a copy that is not ordered after it sees stale memory.
+struct Backlog {
+  // Does the first `count` pieces of work that were ever added.
+  void run_up_to(std::size_t count) {
+    for (; done < count; waiting.pop_front()) {
+      ++done;
+      waiting.front()();
+    }
   }
 
-  std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();
+  static inline std::recursive_mutex mutex;  // One for all, as each can run another.
+  std::deque<std::function<void()>> waiting;
+  std::size_t done = 0;
+};
+
+std::atomic<std::int64_t> waiting_kernels = 0;
+
+struct Event : backend::Event {
+  void wait() override {
+    const std::scoped_lock lock(Backlog::mutex);
+    backlog->run_up_to(count);
+  }
+  double seconds_since(backend::Event& start) override {
+    return std::chrono::duration<double>(*time - *static_cast<Event&>(start).time).count();
+  }
+
+  using Time = std::chrono::steady_clock::time_point;
+  std::shared_ptr<Backlog> backlog;
+  std::size_t count = 0;
+  std::shared_ptr<Time> time = std::make_shared<Time>();
 };
 
 struct Stream : backend::Stream {
-  std::unique_ptr<backend::Event> record() override { return std::make_unique<Event>(); }
-  void wait(backend::Event& /*event*/) override {}
+  std::size_t add(std::function<void()> work) {
+    constexpr std::size_t most_waiting = 1000;
+    const std::scoped_lock lock(Backlog::mutex);
+    backlog->waiting.push_back(std::move(work));
+    if (backlog->waiting.size() > most_waiting) backlog->run_up_to(backlog->done + 1);
+    return backlog->done + backlog->waiting.size();
+  }
+
+  std::unique_ptr<backend::Event> record() override {
+    auto event = std::make_unique<Event>();
+    event->backlog = backlog;
+    event->count = add([time = event->time] { *time = std::chrono::steady_clock::now(); });
+    return event;
+  }
+  void wait(backend::Event& event) override {
+    const Event& other = static_cast<Event&>(event);
+    add([theirs = other.backlog, count = other.count] { theirs->run_up_to(count); });
+  }
+  // The streams other than the kernels' run their uploads at once, which is the worst that they can do.
   void upload(vl_binding to, const void* from, std::size_t bytes) override {
-    std::memcpy(backend::address(to), from, bytes);
+    add([=] { std::memcpy(backend::address(to), from, bytes); });
+    if (!has_kernels) record()->wait();
   }
   void download(void* to, vl_binding from, std::size_t bytes) override {
-    std::memcpy(to, backend::address(from), bytes);
+    add([=] { std::memcpy(to, backend::address(from), bytes); });
+    record()->wait();
   }
+
+  std::shared_ptr<Backlog> backlog = std::make_shared<Backlog>();
+  bool has_kernels = false;
 };
 
 // A task as single ops in the order that they run. What a chain passes on gets a slot after the last.
@@ -94,19 +140,27 @@ struct Parts {
 
 // The workspace holds what is passed on, and after that the room that the parts share.
 struct Kernel : backend::Kernel {
-  void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
+  void run(backend::Stream* stream, const vl_launch& launch) const override {
     std::vector<vl_binding> bindings(launch.bindings, launch.bindings + slots);
     vl_launch own = launch;
     for (const std::size_t bytes : passed_bytes) {
       bindings.push_back(own.workspace);
       own.workspace.offset += bytes;
     }
-    own.bindings = bindings.data();
-    own.binding_count = static_cast<int>(bindings.size());
-    for (const auto& part : parts) {
-      own.kernel = part.get();
-      check(inner->run(nullptr, &own));
-    }
+    ++waiting_kernels;
+    static_cast<Stream*>(stream)->has_kernels = true;
+    static_cast<Stream*>(stream)->add(
+        [own, bindings, parts = parts,
+         scalars = std::vector(launch.scalars, launch.scalars + launch.scalar_count)] mutable {
+          own.bindings = bindings.data();
+          own.binding_count = static_cast<int>(bindings.size());
+          own.scalars = scalars.data();
+          for (const auto& part : parts) {
+            own.kernel = part.get();
+            check(inner->run(nullptr, &own));
+          }
+          --waiting_kernels;
+        });
   }
 
   std::vector<std::shared_ptr<vl_kernel>> parts;
@@ -212,4 +266,5 @@ void register_simulated_backend() {
   vl::register_backend(*backend::table<Device>("simulated"));
 }
 
+std::int64_t simulated_backlog() { return waiting_kernels; }
 void set_simulated_capacity(std::size_t bytes) { capacity = bytes; }

@@ -61,8 +61,9 @@ class Placer {
       const bool required = step.record != nullptr && slot == step.record->slot && step.loops.empty();
       if (!required && !schedule_.is_stored(slot)) continue;
       if (home_of[slot] < 0) add_home(slot);
-      placement_.homes[home_of[slot]].last_step = placement_.steps.size();
-      if (schedule_.escapes[slot]) placement_.homes[home_of[slot]].result = slot;
+      Home& home = placement_.homes[home_of[slot]];
+      home.last_step = home.last_write = placement_.steps.size();
+      if (schedule_.escapes[slot]) home.result = slot;
     }
     for (const Place& read : schedule_.reads(step)) {
       --reads_left_[read.slot];

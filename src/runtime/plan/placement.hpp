@@ -28,6 +28,7 @@ struct Home {
   int result = -1;  ///< The escaping slot that it goes to. With neither, it is part of the arena.
   std::size_t first_step = 0;
   std::size_t last_step = 0;
+  std::size_t last_write = 0;
 };
 
 struct Placement {

@@ -25,6 +25,14 @@ void lay_out_arena(Plan& plan) {
   plan.arena_bytes = arena.size();
 }
 
+// An update's phase follows the backward pass's. A short plan is over too soon to be worth two launches.
+std::size_t count_forward(std::span<const Step* const> steps) {
+  if (steps.size() < 32) return 0;
+  const int backward = steps.back()->phase - 1;
+  const auto last = std::ranges::find_last_if(steps, [&](const Step* step) { return step->phase < backward; });
+  return last.empty() ? 0 : steps.size() - last.size() + 1;
+}
+
 }  // namespace
 
 bool is_in_arena(const Home& home) { return home.input < 0 && home.result < 0 && !settings().debug_memory; }
@@ -72,6 +80,7 @@ Plan::Plan(const Trace& trace, std::span<const Hold> holds, DeviceState& device)
   lay_out_arena(*this);
   weight = 8 + launches.size() / 8 + std::unordered_set(kernels.begin(), kernels.end()).size();
   replayable = !device.is_host() && device.api.replay != nullptr && launches.size() >= 4;
+  if (!device.is_host()) forward_launches = count_forward(placement.steps);
 }
 
 }  // namespace volute::runtime

@@ -1,6 +1,7 @@
 // How to run any trace that has the same records, shapes and holds. It owns no memory and holds no value.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <memory>
@@ -32,6 +33,8 @@ struct Plan {
   };
 
   std::vector<Launch> launches;
+  /// The launches before a training step's backward pass. They go first, so that reading the loss waits only for them.
+  std::size_t forward_launches = 0;
   std::vector<Address> bindings;  ///< Of all launches in turn, like the scalars.
   std::vector<int> scalars;       ///< Inputs of the trace.
   std::vector<Home> homes;
@@ -46,8 +49,9 @@ struct Plan {
   std::atomic<int> runs = 0;
   std::atomic<bool> being_tuned = false;
   // Guarded by the stream's lock:
-  std::shared_ptr<vl_sequence> sequence;
+  std::array<std::shared_ptr<vl_sequence>, 2> sequences;  ///< Of the forward launches, if any, and of the rest.
   bool replayable = false;
+  bool captured = false;
 };
 
 /// Whether a home is part of the arena.
