@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <exception>
 #include <fstream>
@@ -46,22 +47,43 @@ int thread_limit(const vl_task& task) {
   return task.threads > 0 ? task.threads : available;
 }
 
-Team::Team(const vl_task& task, double cycles) : threads_(thread_limit(task)) {
+Team::Team(const vl_task& task, double cycles, double merging) : threads_(thread_limit(task)) {
   constexpr double least_cycles = 12000;
   size_ = static_cast<int>(std::clamp<double>(cycles / least_cycles, 1, threads_));
+  const double own = cycles / size_;
+  if (size_ > 1) cuts_ = static_cast<int>(std::clamp<double>(own / (2 * least_cycles + 50 * merging * size_), 1, 6));
 }
 
-void Team::fork(const std::function<void(int)>& member) const {
+// A share's parts get smaller, so that the members end close together.
+Range Team::range_of(int part, int64_t jobs) const {
+  const Range own = share(part / cuts_, size_, jobs);
+  const auto start = [&](int64_t cut) {
+    return own.end - divide_up(own.size() * (cuts_ - cut) * (cuts_ - cut), int64_t{cuts_} * cuts_);
+  };
+  return {start(part % cuts_), start(part % cuts_ + 1)};
+}
+
+void Team::fork(const std::function<void(int)>& run) const {
+  struct alignas(64) Share {
+    std::atomic<int> taken = 0;
+    std::atomic<int> taken_by_others = 0;
+  };
+  std::vector<Share> shares(size_);
   std::exception_ptr failure;
   // Always all threads: the pool would otherwise end the spare ones, and start them again later.
 #pragma omp parallel num_threads(threads_)
-  for (int part = omp_get_thread_num(); part < size_; part += omp_get_num_threads()) {
-    try {
-      member(part);
-    } catch (...) {
-#pragma omp critical(volute_failure)
-      failure = std::current_exception();
+  try {
+    const int self = omp_get_thread_num();
+    for (int cut = 0; self < size_ && shares[self].taken++ < cuts_; ++cut) run(self * cuts_ + cut);
+    const bool helps = self < size_ && (cuts_ > 1 || omp_get_num_threads() < size_);
+    for (int step = 1; helps && step < size_; ++step) {
+      const int other = (self + step) % size_;
+      Share& theirs = shares[other];
+      while (theirs.taken < cuts_ && theirs.taken++ < cuts_) run((other + 1) * cuts_ - ++theirs.taken_by_others);
     }
+  } catch (...) {
+#pragma omp critical(volute_failure)
+    failure = std::current_exception();
   }
   if (failure) std::rethrow_exception(failure);
 }

@@ -39,28 +39,33 @@ constexpr Range share(int64_t part, int64_t parts, int64_t total) {
 /// How many threads a task may use: its own limit, or else what affinity and the container allow.
 int thread_limit(const vl_task& task);
 
-/// How work is spread. It is fixed when a kernel is prepared, so sums keep their order whatever threads turn up.
+/// How work is spread. Each member's share is cut into parts, and one who is done takes the last parts of the others,
+/// as cores differ in speed. The cuts are fixed when a kernel is prepared, so sums keep their order whoever does them.
 class Team {
  public:
-  /// `cycles` is a rough cost of the work on one core. Small work stays on the calling thread.
-  Team(const vl_task& task, double cycles);
+  /// `cycles` is a rough cost of the work on one core, and `merging` that of adding one part's sums to the others.
+  /// Small work stays on the calling thread.
+  Team(const vl_task& task, double cycles, double merging = 0);
 
   [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] int parts() const { return size_ * cuts_; }
 
-  /// Calls work(part, range) for each member that has a share of `jobs`, and passes on what it throws.
+  /// Calls work(part, range) for each part that has some of the `jobs`, and passes on what it throws.
   template <class Work>
   void split(int64_t jobs, const Work& work) const {
     if (size_ == 1 || jobs == 1) return work(0, Range{0, jobs});
-    const auto member = [&](int part) {
-      if (const Range range = share(part, size_, jobs); range.size() > 0) work(part, range);
+    const auto run = [&](int part) {
+      if (const Range range = range_of(part, jobs); range.size() > 0) work(part, range);
     };
-    fork(std::cref(member));
+    fork(std::cref(run));
   }
 
  private:
-  void fork(const std::function<void(int)>& member) const;
+  [[nodiscard]] Range range_of(int part, int64_t jobs) const;
+  void fork(const std::function<void(int)>& run) const;
 
   int size_;
+  int cuts_ = 1;
   int threads_;
 };
 

@@ -79,12 +79,16 @@ double Link::cycles() const {
   return static_cast<double>(dense_.batch * dense_.pixels * dense_.channels) * (program_ ? program_->cycles() : 0.25);
 }
 
+double Link::merging_cycles() const {
+  return program_ ? 20. * program_->tally_count * static_cast<double>(dense_.channels) : 0;
+}
+
 float* Link::plain(const vl_launch& launch) const {
   return is_plain() ? backend::address<float>(launch.bindings[tensor_.slot]) : nullptr;
 }
 
 Results::Results(const Link& link, const vl_launch& launch, const Team& team) : link_(link), launch_(launch) {
-  if (link.program_ && link.program_->tally_count > 0) tallies_.emplace(*link.program_, link.channels(), team.size());
+  if (link.program_ && link.program_->tally_count > 0) tallies_.emplace(*link.program_, link.channels(), team.parts());
 }
 
 void Results::finish() const {

@@ -34,6 +34,8 @@ class Link {
 
   /// A rough cost of the whole tensor.
   [[nodiscard]] double cycles() const;
+  /// And of merging one part's sums.
+  [[nodiscard]] double merging_cycles() const;
   /// Whether kernels may use the memory as it is.
   [[nodiscard]] bool is_plain() const { return !program_ && tensor_.dtype == VL_F32; }
   /// That memory, or null.

@@ -2,6 +2,7 @@
 
 #include <volute/backend/task.hpp>
 
+#include "simd/exp.hpp"
 #include "simd/products.hpp"
 
 #ifdef VOLUTE_XBYAK
@@ -9,6 +10,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <numbers>
+#include <span>
 
 namespace volute::cpu {
 namespace {
@@ -22,7 +25,7 @@ enum Predicate : std::uint8_t { equal = 0, unordered = 3, unequal = 4, less = 17
 class Generator : public Xbyak::CodeGenerator {
  public:
   explicit Generator(const Formula& formula)
-      : CodeGenerator(1024 + 256 * (formula.code.size() + formula.arrays.size()), Xbyak::DontSetProtectRWE),
+      : CodeGenerator(1024 + 512 * (formula.code.size() + formula.arrays.size()), Xbyak::DontSetProtectRWE),
         formula_(formula) {}
 
   // False if there are too few registers.
@@ -160,11 +163,14 @@ class Generator : public Xbyak::CodeGenerator {
     }
   }
 
+  auto word(std::uint32_t bits) {
+    if (!std::ranges::contains(words_, bits)) words_.push_back(bits);
+    return rip + constants_ + 4 * static_cast<int>(std::ranges::find(words_, bits) - words_.begin());
+  }
+
   // It is good until the next one.
   const Register& constant(std::uint32_t bits) {
-    if (!std::ranges::contains(words_, bits)) words_.push_back(bits);
-    vbroadcastss(spare_,
-                 ptr[rip + constants_ + 4 * static_cast<int>(std::ranges::find(words_, bits) - words_.begin())]);
+    vbroadcastss(spare_, ptr[word(bits)]);
     return spare_;
   }
   const Register& one() { return constant(std::bit_cast<std::uint32_t>(1.F)); }
@@ -194,6 +200,21 @@ class Generator : public Xbyak::CodeGenerator {
     choose(to, a, unordered, a, constant(0x7FFF0000), to);
   }
 
+  // The same operations as exp() in simd/math-inl.hpp, for AVX-512.
+  void exponential(const Register& to, const Register& a) {
+    const Register& twos = truth_;
+    const Register& rest = mask_;
+    const auto number = [&](float value) { return ptr_b[word(std::bit_cast<std::uint32_t>(value))]; };
+    vmaxps(rest, constant(std::bit_cast<std::uint32_t>(exp_least)), a);
+    vminps(rest, constant(std::bit_cast<std::uint32_t>(exp_most)), rest);
+    vmulps(twos, rest, number(std::numbers::log2e_v<float>));
+    vrndscaleps(twos, twos, 8);
+    for (const float part : minus_ln2) vfmadd231ps(rest, twos, number(part));
+    vbroadcastss(to, ptr[word(std::bit_cast<std::uint32_t>(exp_terms[0]))]);
+    for (const float term : std::span(exp_terms).subspan(1)) vfmadd213ps(to, rest, number(term));
+    vscalefps(to, to, twos);
+  }
+
   void compute(const Register& to, const vl_instruction& instruction) {
     const Register& a = values_[instruction.operands[0]];
     const Register& b = values_[instruction.operands[1]];
@@ -210,6 +231,13 @@ class Generator : public Xbyak::CodeGenerator {
       case VL_RSQRT:
         vsqrtps(to, a);
         return vdivps(to, one(), to);
+      case VL_EXP:
+        return exponential(to, a);
+      case VL_SIGMOID:
+        vxorps(to, a, constant(0x80000000));
+        exponential(to, to);
+        vaddps(to, to, one());
+        return vdivps(to, spare_, to);
       case VL_FMA:
         vmovaps(to, c);
         return vfmadd231ps(to, a, b);
@@ -241,7 +269,7 @@ class Generator : public Xbyak::CodeGenerator {
   bool wide_ = lanes_ == 16;
   Register zero_ = vector(0);
   Register spare_ = vector(1);
-  Register truth_ = vector(2);  // AVX-512 has mask registers for these two.
+  Register truth_ = vector(2);  // AVX-512 has mask registers for these two, and uses them for exp.
   Register mask_ = vector(3);
   std::vector<Register> values_;
   Reg64 spans_;
@@ -255,6 +283,7 @@ class Generator : public Xbyak::CodeGenerator {
 
 bool is_native(vl_opcode opcode, vl_dtype result) {
   if (products().lanes < 8) return false;
+  if (opcode == VL_EXP || opcode == VL_SIGMOID) return products().lanes == 16;
   if (opcode == VL_CAST) return result == VL_BF16 || result == VL_BOOL;
   return opcode == VL_NEG || opcode == VL_ABS || opcode == VL_SQRT || opcode == VL_RSQRT ||
          (opcode >= VL_FMA && opcode <= VL_WHERE);

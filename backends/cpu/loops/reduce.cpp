@@ -50,7 +50,7 @@ class ReduceKernel : public backend::Kernel {
   }
 
   void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
-    if (splits_rows_) return Worker(*this, launch, team_.size()).run({0, blocks_.count()});
+    if (splits_rows_) return Worker(*this, launch, team_.parts()).run({0, blocks_.count()});
     team_.split(blocks_.count(), [&](int /*part*/, Range blocks) { Worker(*this, launch, 1).run(blocks); });
   }
 

@@ -48,6 +48,8 @@ void Partials::finish(const vl_launch& launch, const Team& team) const {
   });
 }
 
+double merging_cycles(const vl_tensor& result) { return static_cast<double>(backend::element_count(result)) / 2; }
+
 int64_t splits_for(int64_t elements, int64_t terms, int parts) {
   // Each copy should fit a core's cache, and have enough terms to outweigh adding it up.
   int64_t splits = std::clamp<int64_t>(std::min(terms / 256, parts * 160'000 / elements), 1, parts);
@@ -55,8 +57,10 @@ int64_t splits_for(int64_t elements, int64_t terms, int parts) {
   return splits;
 }
 
-SummedProduct::SummedProduct(const Sizes& sizes, const vl_tensor& result, int parts)
-    : partials(result, splits_for(sizes.groups * sizes.m * sizes.n, sizes.k, parts)), sizes_(sizes) {
+SummedProduct::SummedProduct(const Sizes& sizes, const vl_tensor& result, const Team& team)
+    : partials(result, splits_for(sizes.groups * sizes.m * sizes.n, sizes.k, team.size())), sizes_(sizes) {
+  const int parts = team.size();
+  if (partials.splits == parts) partials.splits *= std::clamp<int64_t>(sizes.k / 256 / parts, 1, team.parts() / parts);
   int64_t across = divide_up(sizes.n, 512);
   int64_t down = divide_up(sizes.m, 100'000 / divide_up(sizes.n, across));
   const auto is_even = [&] {

@@ -134,13 +134,16 @@ class Partials {
   int64_t own_;  // How many copies need no workspace.
 };
 
+/// A rough cost of adding up one copy of a result.
+double merging_cycles(const vl_tensor& result);
+
 /// How many ways to split the terms of a result with this many elements.
 int64_t splits_for(int64_t elements, int64_t terms, int parts);
 
 /// Products that sum over many pixels, as a weight's gradient does. Both operands come as [k, ...].
 class SummedProduct {
  public:
-  SummedProduct(const Sizes& sizes, const vl_tensor& result, int parts);
+  SummedProduct(const Sizes& sizes, const vl_tensor& result, const Team& team);
 
   [[nodiscard]] int64_t jobs() const {
     return partials.splits * sizes_.groups * divide_up(sizes_.m, rows_) * divide_up(sizes_.n, columns_);

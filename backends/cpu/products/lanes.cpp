@@ -29,7 +29,7 @@ class LanesKernel : public ConvKernel {
     for (Sweep& sweep : sweeps_) runs_.push_back(sort_into_runs(sweep));
     const int64_t floats = std::ssize(terms_) * filter_size_ * lanes_;
     if (kind_ == VL_CONV_WEIGHT_GRAD) {
-      info.workspace_bytes = team_.size() * floats * sizeof(float);
+      info.workspace_bytes = team_.parts() * floats * sizeof(float);
     } else {
       set_packing("lanes", floats, lanes_);
     }
@@ -167,11 +167,13 @@ class LanesKernel : public ConvKernel {
   void run_gradient(const vl_launch& launch) const {
     const int64_t floats = std::ssize(terms_) * filter_size_ * lanes_;
     auto* totals = backend::address<float>(launch.workspace);
-    const int64_t parts = std::min<int64_t>(team_.size(), jobs_);
+    const int64_t parts = std::min<int64_t>(team_.parts(), jobs_);
     team_.split(parts, [&](int /*part*/, Range own) {
-      std::fill_n(totals + own.begin * floats, floats, 0.F);
       Cursor dy(target_, launch);
-      run_jobs(share(own.begin, parts, jobs_), launch, dy, totals + own.begin * floats, nullptr);
+      for (int64_t part = own.begin; part < own.end; ++part) {
+        std::fill_n(totals + part * floats, floats, 0.F);
+        run_jobs(share(part, parts, jobs_), launch, dy, totals + part * floats, nullptr);
+      }
     });
     const int64_t count = backend::element_count(weight_);
     const Floats gradient(count);

@@ -54,7 +54,7 @@ class RowMatmul : public backend::Kernel {
         b_(task, 1, false),
         result_(result_link_of(task)),
         bias_(bias_of(task.ops[0])),
-        team_(task, sizes_.cycles() + a_.link.cycles() + b_.link.cycles() + result_.cycles()),
+        team_(task, sizes_.cycles() + a_.link.cycles() + b_.link.cycles() + result_.cycles(), result_.merging_cycles()),
         product_(sizes_, team_.size()) {
     info.packed_bytes = product_.panels.floats() * sizeof(float);
     info.packing = packing_of("matmul", task.ops[0].inputs[1].strides, {product_.panels.width});
@@ -111,8 +111,9 @@ class SummedMatmul : public backend::Kernel {
   explicit SummedMatmul(const vl_task& task)
       : a_(task, 0, true),
         b_(task, 1, false),
-        team_(task, sizes_of(task.ops[0]).cycles() + a_.link.cycles() + b_.link.cycles()),
-        product_(sizes_of(task.ops[0]), task.ops[0].outputs[0], team_.size()) {
+        team_(task, sizes_of(task.ops[0]).cycles() + a_.link.cycles() + b_.link.cycles(),
+              merging_cycles(task.ops[0].outputs[0])),
+        product_(sizes_of(task.ops[0]), task.ops[0].outputs[0], team_) {
     info.workspace_bytes = product_.partials.workspace_bytes();
   }
 

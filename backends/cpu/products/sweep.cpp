@@ -117,10 +117,12 @@ ConvKernel::ConvKernel(const vl_task& task)
       source_width_(source_.channels() / conv_.groups),
       target_width_(target_.channels() / conv_.groups),
       filter_size_(backend::volume(conv_.window.kernel)),
-      team_(task, source_.cycles() + target_.cycles() +
-                      Sizes{conv_.groups, conv_.batch * backend::volume(conv_.window.output), target_width_,
-                            source_width_ * filter_size_}
-                          .cycles()) {}
+      team_(task,
+            source_.cycles() + target_.cycles() +
+                Sizes{conv_.groups, conv_.batch * backend::volume(conv_.window.output), target_width_,
+                      source_width_ * filter_size_}
+                    .cycles(),
+            kind_ == VL_CONV_WEIGHT_GRAD ? merging_cycles(weight_) : target_.merging_cycles()) {}
 
 View ConvKernel::filter(void* base, int64_t group, int64_t tap) const {
   const int64_t inputs = conv_.in_channels / conv_.groups;

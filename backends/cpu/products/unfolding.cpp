@@ -166,7 +166,7 @@ class UnfoldingGradient : public ConvKernel {
   explicit UnfoldingGradient(const vl_task& task)
       : ConvKernel(task),
         product_({conv_.groups, target_width_, filter_size_ * source_width_, conv_.batch * sweeps_[0].positions()},
-                 weight_, team_.size()) {
+                 weight_, team_) {
     info.workspace_bytes = product_.partials.workspace_bytes();
   }
 

@@ -10,7 +10,9 @@
 
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
+#include "simd/exp.hpp"
 #include "simd/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -49,10 +51,10 @@ HWY_INLINE Vector limited(Vector x, float low, float high) {
 }
 
 HWY_INLINE Vector exp(Vector x) {
-  x = limited(x, -104, 89);
-  const Vector twos = hn::Round(hn::Mul(x, all(1.44269504F)));
-  const Vector rest = hn::MulAdd(twos, all(2.12194440e-4F), hn::MulAdd(twos, all(-0.693359375F), x));
-  const Vector near_one = polynomial(rest, {1 / 5040.F, 1 / 720.F, 1 / 120.F, 1 / 24.F, 1 / 6.F, 0.5F, 1, 1});
+  x = limited(x, exp_least, exp_most);
+  const Vector twos = hn::Round(hn::Mul(x, all(std::numbers::log2e_v<float>)));
+  const Vector rest = hn::MulAdd(twos, all(minus_ln2[1]), hn::MulAdd(twos, all(minus_ln2[0]), x));
+  const Vector near_one = polynomial(rest, exp_terms);
 #if HWY_TARGET == HWY_AVX3
   return Vector{_mm512_maskz_scalef_ps(0xFFFF, near_one.raw, twos.raw)};
 #else
