@@ -5,13 +5,22 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <span>
 
 #include "kernels.hpp"
+#include "simd/prefetcher.hpp"
 #include "simd/tiles.hpp"
 #include "threads.hpp"
 
 namespace volute::cpu {
 namespace {
+
+// So many indices, from `first` on, count up from `place`.
+struct Run {
+  int64_t first;
+  int64_t place;
+  int64_t count;
+};
 
 // Lines that lie side by side. Rows go along the op's axis, and columns along the innermost one.
 struct Sheet {
@@ -22,11 +31,31 @@ struct Sheet {
   int64_t y_length;
   int64_t columns;
   bool descending;
+  std::span<const Run> runs = {};  // All of a single line's indices, if they are long.
 
   [[nodiscard]] int64_t place(int64_t row, int64_t column, int64_t length) const {
     return std::clamp<int64_t>(index.start<int64_t>()[row * index.row + column * index.column], 0, length - 1);
   }
 };
+
+// Padding gives many lines the same indices, which mostly count up.
+std::vector<Run> long_runs(const Sheet& sheet, int64_t count, int64_t length) {
+  std::vector<Run> runs;
+  for (int64_t r = 0; r < count; ++r) {
+    const int64_t place = sheet.place(r, 0, length);
+    if (runs.empty() || runs.back().place + runs.back().count != place) runs.push_back({r, place, 0});
+    ++runs.back().count;
+    if (std::ssize(runs) * 8 > count) return {};
+  }
+  return runs;
+}
+
+// The processor cannot foresee a line that is visited out of order.
+template <class T>
+void prefetch_next(const T* line, int64_t length, int64_t visits) {
+  if (length <= 8 * visits && length <= 16384)
+    prefetch_lines(reinterpret_cast<const char*>(line + length), length * int64_t{sizeof(T)});
+}
 
 template <class T>
 T& at(const View& view, int64_t row, int64_t column) {
@@ -37,8 +66,12 @@ template <class T>
 void gather(const Sheet sheet) {
   const bool whole_rows = sheet.index.column == 0 && sheet.x.column == 1 && sheet.y.column == 1 && sheet.columns > 2;
   if (sheet.columns == 1) {
-    for (int64_t r = 0; r < sheet.y_length; ++r)
-      at<T>(sheet.y, r, 0) = at<T>(sheet.x, sheet.place(r, 0, sheet.x_length), 0);
+    const T* x = sheet.x.start<T>();
+    T* y = sheet.y.start<T>();
+    if (sheet.x.row == 1 && sheet.runs.empty()) prefetch_next(x, sheet.x_length, sheet.y_length);
+    for (const Run& run : sheet.runs) std::memcpy(y + run.first, x + run.place, run.count * sizeof(T));
+    for (int64_t r = 0; sheet.runs.empty() && r < sheet.y_length; ++r)
+      y[r * sheet.y.row] = x[sheet.place(r, 0, sheet.x_length) * sheet.x.row];
     return;
   }
   for (int64_t r = 0; r < sheet.y_length; ++r) {
@@ -52,21 +85,59 @@ void gather(const Sheet sheet) {
   }
 }
 
+// A sheet's tensor as a dense array in the working dtype: where it lies if it is one already, or else a copy.
+template <class T>
+class DenseSheet {
+ public:
+  DenseSheet(const View& view, int64_t length, int64_t columns, vl_dtype dtype, bool takes_gaps)
+      // A single line is copied as a row.
+      : view_(columns > 1 ? view : View{view.base, view.offset, length, view.row}),
+        extent_(columns > 1 ? Extent{length, columns} : Extent{1, length}),
+        dtype_(dtype),
+        in_place_(dtype == working_dtype(dtype) && view_.column == 1 && (takes_gaps || view_.row == extent_.columns)),
+        copy_(in_place_ ? 0 : extent_.count() * int64_t{sizeof(T)}) {}
+
+  [[nodiscard]] T* data() const { return in_place_ ? view_.start<T>() : copy_.as<T>(); }
+  [[nodiscard]] int64_t stride() const { return in_place_ ? view_.row : extent_.columns; }
+  [[nodiscard]] T* loaded() const {
+    if (!in_place_) mover_for(dtype_).load(view_, extent_, data(), extent_.columns);
+    return data();
+  }
+  void store() const {
+    if (dtype_ == VL_BOOL) std::transform(data(), data() + extent_.count(), data(), [](T sum) { return sum != 0; });
+    if (!in_place_) mover_for(dtype_).store(data(), extent_.columns, extent_, view_);
+  }
+
+ private:
+  View view_;
+  Extent extent_;
+  vl_dtype dtype_;
+  bool in_place_;
+  Scratch copy_;
+};
+
 // The rest work on dense sheets in the working dtype, so that 16-bit sums are not rounded at each step.
 template <class T>
-void scatter_add(const Sheet sheet, const T* x, T* y) {
+void scatter_add(const Sheet sheet, const DenseSheet<T>& from, const DenseSheet<T>& to) {
+  const T* x = from.loaded();
+  T* y = to.loaded();
   const int64_t columns = sheet.columns;
   if (columns == 1) {
-    for (int64_t r = 0; r < sheet.x_length; ++r) y[sheet.place(r, 0, sheet.y_length)] += x[r];
+    if (sheet.runs.empty()) prefetch_next(y, sheet.y_length, sheet.x_length);
+    for (const Run& run : sheet.runs) {
+#pragma omp simd
+      for (int64_t i = 0; i < run.count; ++i) y[run.place + i] += x[run.first + i];
+    }
+    for (int64_t r = 0; sheet.runs.empty() && r < sheet.x_length; ++r) y[sheet.place(r, 0, sheet.y_length)] += x[r];
     return;
   }
-  for (int64_t r = 0; r < sheet.x_length; ++r, x += columns) {
+  for (int64_t r = 0; r < sheet.x_length; ++r, x += from.stride()) {
     if (sheet.index.column == 0) {
-      T* row = y + sheet.place(r, 0, sheet.y_length) * columns;
+      T* row = y + sheet.place(r, 0, sheet.y_length) * to.stride();
 #pragma omp simd
       for (int64_t c = 0; c < columns; ++c) row[c] += x[c];
     } else {
-      for (int64_t c = 0; c < columns; ++c) y[sheet.place(r, c, sheet.y_length) * columns + c] += x[c];
+      for (int64_t c = 0; c < columns; ++c) y[sheet.place(r, c, sheet.y_length) * to.stride() + c] += x[c];
     }
   }
 }
@@ -126,36 +197,6 @@ void argsort(const Sheet sheet, const T* values) {
   }
 }
 
-// A sheet's tensor as a dense array in the working dtype: where it lies if it is one already, or else a copy.
-template <class T>
-class DenseSheet {
- public:
-  DenseSheet(const View& view, int64_t length, int64_t columns, vl_dtype dtype)
-      // A single line is copied as a row.
-      : view_(columns > 1 ? view : View{view.base, view.offset, length, view.row}),
-        extent_(columns > 1 ? Extent{length, columns} : Extent{1, length}),
-        dtype_(dtype),
-        in_place_(dtype == working_dtype(dtype) && view_.column == 1 && view_.row == extent_.columns),
-        copy_(in_place_ ? 0 : extent_.count() * int64_t{sizeof(T)}) {}
-
-  [[nodiscard]] T* data() const { return in_place_ ? view_.start<T>() : copy_.as<T>(); }
-  [[nodiscard]] T* loaded() const {
-    if (!in_place_) mover_for(dtype_).load(view_, extent_, data(), extent_.columns);
-    return data();
-  }
-  void store() const {
-    if (dtype_ == VL_BOOL) std::transform(data(), data() + extent_.count(), data(), [](T sum) { return sum != 0; });
-    if (!in_place_) mover_for(dtype_).store(data(), extent_.columns, extent_, view_);
-  }
-
- private:
-  View view_;
-  Extent extent_;
-  vl_dtype dtype_;
-  bool in_place_;
-  Scratch copy_;
-};
-
 class LineKernel : public backend::Kernel {
  public:
   LineKernel(const vl_task& task, const vl_op& op)
@@ -178,11 +219,21 @@ class LineKernel : public backend::Kernel {
     width_ = shares_rows_ ? columns : even_piece(columns, std::min(fitting, divide_up(columns * sheets, team_.size())));
     pieces_ = shares_rows_ ? std::min(divide_up(4 * team_.size(), sheets), y.shape[axis_]) : divide_up(columns, width_);
     jobs_ = sheets * pieces_;
+    shares_index_ = kind_ <= VL_SCATTER_ADD && column_axis_ < 0 && pieces_ == 1 && sheets >= 4 * team_.parts() &&
+                    tensors_[0].strides[axis_] == 1 && y.strides[axis_] == 1 &&
+                    !backend::varies_along(tensors_[1], ~(1U << axis_));
   }
 
   void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
     team_.split(jobs_, [&](int /*part*/, Range jobs) {
-      for (int64_t job = jobs.begin; job < jobs.end; ++job) run_sheet(sheet_of(launch, job));
+      std::vector<Run> runs;
+      for (int64_t job = jobs.begin; job < jobs.end; ++job) {
+        Sheet sheet = sheet_of(launch, job);
+        if (shares_index_ && job == jobs.begin)
+          runs = long_runs(sheet, tensors_[1].shape[axis_], tensors_[kind_ == VL_GATHER ? 0 : 2].shape[axis_]);
+        sheet.runs = runs;
+        run_sheet(sheet);
+      }
     });
   }
 
@@ -223,10 +274,11 @@ class LineKernel : public backend::Kernel {
 
   template <class T>
   void run_dense(const Sheet& sheet) const {
-    const DenseSheet<T> x(sheet.x, sheet.x_length, sheet.columns, tensors_[0].dtype);
+    const bool whole_rows = kind_ == VL_SCATTER_ADD && sheet.index.column == 0;
+    const DenseSheet<T> x(sheet.x, sheet.x_length, sheet.columns, tensors_[0].dtype, whole_rows);
     if (kind_ == VL_ARGSORT) return argsort(sheet, x.loaded());
-    const DenseSheet<T> y(sheet.y, sheet.y_length, sheet.columns, tensors_[0].dtype);
-    kind_ == VL_CUMSUM ? cumsum(sheet, x.loaded(), y.data()) : scatter_add(sheet, x.loaded(), y.loaded());
+    const DenseSheet<T> y(sheet.y, sheet.y_length, sheet.columns, tensors_[0].dtype, whole_rows);
+    kind_ == VL_CUMSUM ? cumsum(sheet, x.loaded(), y.data()) : scatter_add(sheet, x, y);
     y.store();
   }
 
@@ -238,6 +290,7 @@ class LineKernel : public backend::Kernel {
 
   Team team_;
   bool shares_rows_;
+  bool shares_index_;  // Whether each job is a contiguous line, and all have the same indices.
   int64_t width_;
   int64_t pieces_;  // Of a sheet.
   int64_t jobs_;

@@ -30,32 +30,37 @@ Tensor weighted(const Tensor& scores, const Tensor& weight, int axis) {
   return weight.defined() ? scores * along_axis(weight, axis, scores.rank()) : scores;
 }
 
-// A mask picks each target's entry, since unlike a gather it fuses with the softmax before it.
-Tensor of_labels(const char* op, const Tensor& log_probabilities, const Tensor& target,
+// The log probabilities are the scores less the `normalizer`, if that is defined. Leaving the two apart saves a pass
+// over the scores in each direction. A mask picks each target's entry, since unlike a gather it fuses with what is
+// before it.
+Tensor of_labels(const char* op, const Tensor& scores, const Tensor& normalizer, const Tensor& target,
                  const CrossEntropyOptions& options, DType like) {
-  const int axis = check_classes(op, log_probabilities, target, options.weight);
-  const std::int64_t classes = log_probabilities.size(axis);
-  Shape expected = log_probabilities.shape();
+  const int axis = check_classes(op, scores, target, options.weight);
+  const std::int64_t classes = scores.size(axis);
+  Shape expected = scores.shape();
   expected.erase(axis);
   require(target.shape() == expected && !is_floating(target.dtype()) && target.dtype() != DType::boolean,
           "{}: expected integer targets of shape {} for scores of shape {}, not {} of shape {}", op, expected,
-          log_probabilities.shape(), target.dtype(), target.shape());
-  const DType dtype = log_probabilities.dtype();
+          scores.shape(), target.dtype(), target.shape());
   const Tensor ignored = target == options.ignore_index;
   const Tensor labels = zero_where(ignored, target.to(DType::i64));
   runtime::check_indices(op, labels, classes);
   // Floats are quicker to compare.
   const DType place = classes <= 1 << 24 ? DType::f32 : DType::i64;
   const Tensor places = arange(classes, {.device = target.device()}).to(place);
-  const Tensor others = along_axis(places, axis, log_probabilities.rank()) != labels.to(place).unsqueeze(axis);
-  const Tensor scores = weighted(log_probabilities, options.weight, axis);
-  Tensor gains = zero_where(others, scores).sum(axis);
-  if (options.label_smoothing > 0) gains = lerp(gains, scores.mean(axis), options.label_smoothing);
-  const Tensor weights =
-      options.weight.defined()
-          ? zero_where(ignored, take(options.weight.to(dtype), 0, labels.flatten()).reshape(expected))
-          : map(op, VL_WHERE, dtype, {ignored, Literal{0}, Literal{1}});
-  return reduced(zero_where(ignored, -gains), options.reduction, like, weights);
+  const Tensor others = along_axis(places, axis, scores.rank()) != labels.to(place).unsqueeze(axis);
+  const Tensor weight = options.weight.defined() ? options.weight.to(scores.dtype()) : Tensor();
+  const Tensor weights = weight.defined() ? zero_where(ignored, take(weight, 0, labels.flatten()).reshape(expected))
+                                          : map(op, VL_WHERE, scores.dtype(), {ignored, Literal{0}, Literal{1}});
+  const Tensor picked = zero_where(others, scores).sum(axis);
+  Tensor losses = normalizer.defined() ? normalizer - picked : -picked;
+  if (weight.defined()) losses *= weights;
+  if (options.label_smoothing > 0) {
+    const Tensor all =
+        (weight.defined() ? normalizer * weight.mean() : normalizer) - weighted(scores, weight, axis).mean(axis);
+    losses = lerp(losses, all, options.label_smoothing);
+  }
+  return reduced(zero_where(ignored, losses), options.reduction, like, weights);
 }
 
 void check_target(const char* op, const Tensor& x, const Tensor& target) {
@@ -79,7 +84,7 @@ Tensor huber(const Tensor& gap, double delta) {
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const NllLossOptions& options) {
   expect_floating("nll_loss", log_probabilities);
-  return of_labels("nll_loss", wide(log_probabilities), target,
+  return of_labels("nll_loss", wide(log_probabilities), {}, target,
                    {options.weight, options.ignore_index, options.reduction}, log_probabilities.dtype());
 }
 
@@ -88,8 +93,13 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
   const int axis = check_classes(op, logits, target, options.weight);
   const double smoothing = options.label_smoothing;
   require(smoothing >= 0 && smoothing <= 1, "{}: expected label smoothing from 0 to 1, not {}", op, smoothing);
+  if (!is_floating(target.dtype())) {
+    const DType dtype = wide(logits.dtype());
+    const Tensor scores =
+        subtract(logits, runtime::reduce(logits.numel() > 0 ? VL_MAX : VL_SUM, logits, 1U << axis, dtype), dtype);
+    return of_labels(op, scores, log(exp(scores).sum(axis)), target, options, logits.dtype());
+  }
   const Tensor log_probabilities = log_softmax(wide(logits), axis);
-  if (!is_floating(target.dtype())) return of_labels(op, log_probabilities, target, options, logits.dtype());
   require(target.shape() == logits.shape(),
           "{}: floating targets are probabilities, and need the logits' shape {}, not {}", op, logits.shape(),
           target.shape());

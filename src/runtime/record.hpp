@@ -82,7 +82,7 @@ Tensor pool_grad(const vl_pool& pool, const Tensor& dy, const Tensor& taps, cons
 /// These work along an axis of tensors that have one rank and agree in size along the others; expand an index to fit.
 /// Indices are i64 and are clamped, so pass a user's through check_indices.
 Tensor gather(const Tensor& x, int axis, const Tensor& index);
-Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& x);
+Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& values);
 Tensor cumsum(const Tensor& x, int axis);
 /// The first `count` indices of the stable order.
 Tensor argsort(const Tensor& x, int axis, bool descending, std::int64_t count);

@@ -126,6 +126,13 @@ Tensor along(vl_op op, int axis, const Tensor& model, std::vector<Tensor> inputs
   return in_order({op, std::move(inputs), shape, dtype}, order);
 }
 
+// Where there is an index for each element, turning x round costs less than reading one of them across the grain.
+Tensor ordered_like(const Tensor& x, const Tensor& index) {
+  if (x.numel() < 4096 || view_of(index).geometry.footprint < x.numel()) return x;
+  const Ints order = memory_order(layout_of(index));
+  return order == memory_order(layout_of(x)) ? x : copy(x, dense(x.shape(), order), x.dtype());
+}
+
 vl_op op_of(vl_op_kind kind) {
   vl_op op{};
   op.kind = kind;
@@ -172,10 +179,12 @@ Tensor pool_grad(const vl_pool& pool, const Tensor& dy, const Tensor& taps, cons
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {
-  return along(op_of(VL_GATHER), axis, x, {x, index}, index.shape(), x.dtype());
+  const Tensor source = ordered_like(x, index);
+  return along(op_of(VL_GATHER), axis, source, {source, index}, index.shape(), x.dtype());
 }
 
-Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& x) {
+Tensor scatter_add(const Tensor& base, int axis, const Tensor& index, const Tensor& values) {
+  const Tensor x = ordered_like(values, index);
   const Tensor target = copy(base, dense(base.shape(), memory_order(layout_of(x))), base.dtype());
   return along(op_of(VL_SCATTER_ADD), axis, x, {x, index, target}, base.shape(), base.dtype());
 }

@@ -297,7 +297,6 @@ void assign_registers(Routine& routine, std::span<const int> kept) {
 
 // Steps read a tile in a burst, and then memory would idle through the others. These keep it busy, evenly.
 void add_prefetches(std::vector<Action>& actions, std::span<const Port> ports) {
-  if (actions.size() == 1) return;
   std::vector<Action> prefetches;
   for (const Action& action : actions) {
     if ((action.kind != Kind::load && action.kind != Kind::store) || !ports[action.port].streams) continue;

@@ -22,6 +22,8 @@ using Register = Xbyak::Ymm;  // Or a Zmm.
 
 enum Predicate : std::uint8_t { equal = 0, unordered = 3, unequal = 4, less = 17, at_most = 18 };
 
+constexpr std::uint8_t to_nearest = 8;
+
 class Generator : public Xbyak::CodeGenerator {
  public:
   explicit Generator(const Formula& formula)
@@ -49,6 +51,9 @@ class Generator : public Xbyak::CodeGenerator {
 
  private:
   [[nodiscard]] Register vector(int number) const { return wide_ ? Xbyak::Zmm(number) : Register(number); }
+  [[nodiscard]] Xbyak::Xmm half(const Register& whole) const {
+    return wide_ ? Xbyak::Ymm(whole.getIdx()) : Xbyak::Xmm(whole.getIdx());
+  }
   [[nodiscard]] Address pointer(int array) const { return qword[spans_ + sizeof(Span) * array]; }
 
   // A result never shares a register with its operands.
@@ -146,6 +151,9 @@ class Generator : public Xbyak::CodeGenerator {
     if (array.dtype == VL_BF16) {
       array.spreads ? vpbroadcastw(to, from) : vpmovzxwd(part, from);
       vpslld(to, to, 16);
+    } else if (array.dtype == VL_F16) {
+      if (array.spreads) vpbroadcastw(half(to), from);
+      array.spreads ? vcvtph2ps(to, half(to)) : vcvtph2ps(part, from);
     } else if (array.spreads) {
       vbroadcastss(to, from);
     } else {
@@ -158,6 +166,8 @@ class Generator : public Xbyak::CodeGenerator {
     if (formula_.arrays[index].dtype == VL_BF16) {
       vpsrld(spare_, from, 16);
       vpmovdw(to, spare_);
+    } else if (formula_.arrays[index].dtype == VL_F16) {
+      vcvtps2ph(to, from, to_nearest);
     } else {
       masked && !wide_ ? vmaskmovps(to, mask_, from) : vmovups(to, from);
     }
@@ -208,7 +218,7 @@ class Generator : public Xbyak::CodeGenerator {
     vmaxps(rest, constant(std::bit_cast<std::uint32_t>(exp_least)), a);
     vminps(rest, constant(std::bit_cast<std::uint32_t>(exp_most)), rest);
     vmulps(twos, rest, number(std::numbers::log2e_v<float>));
-    vrndscaleps(twos, twos, 8);
+    vrndscaleps(twos, twos, to_nearest);
     for (const float part : minus_ln2) vfmadd231ps(rest, twos, number(part));
     vbroadcastss(to, ptr[word(std::bit_cast<std::uint32_t>(exp_terms[0]))]);
     for (const float term : std::span(exp_terms).subspan(1)) vfmadd213ps(to, rest, number(term));
@@ -221,6 +231,10 @@ class Generator : public Xbyak::CodeGenerator {
     const Register& c = values_[instruction.operands[2]];
     switch (instruction.opcode) {
       case VL_CAST:
+        if (instruction.dtype == VL_F16) {
+          vcvtps2ph(half(to), a, to_nearest);
+          return vcvtph2ps(to, half(to));
+        }
         return instruction.dtype == VL_BF16 ? round_to_bf16(to, a) : choose(to, a, unequal, zero_, one(), zero_);
       case VL_NEG:
         return vxorps(to, a, constant(0x80000000));
@@ -284,12 +298,12 @@ class Generator : public Xbyak::CodeGenerator {
 bool is_native(vl_opcode opcode, vl_dtype result) {
   if (products().lanes < 8) return false;
   if (opcode == VL_EXP || opcode == VL_SIGMOID) return products().lanes == 16;
-  if (opcode == VL_CAST) return result == VL_BF16 || result == VL_BOOL;
+  if (opcode == VL_CAST) return result == VL_BF16 || result == VL_F16 || result == VL_BOOL;
   return opcode == VL_NEG || opcode == VL_ABS || opcode == VL_SQRT || opcode == VL_RSQRT ||
          (opcode >= VL_FMA && opcode <= VL_WHERE);
 }
 
-bool is_native_array(vl_dtype dtype) { return products().lanes >= (dtype == VL_F32 ? 8 : dtype == VL_BF16 ? 16 : 32); }
+bool is_native_array(vl_dtype dtype) { return dtype <= VL_F16 && products().lanes >= (dtype == VL_F32 ? 8 : 16); }
 
 std::shared_ptr<NativeLoop> native_loop(const Formula& formula) {
   const auto generator = std::make_shared<Generator>(formula);

@@ -24,7 +24,7 @@ struct Formula {
   };
 
   std::vector<Array> arrays;
-  /// Loads name arrays. A cast rounds to bf16 or tests for nonzero, and nothing else rounds.
+  /// Loads name arrays. A cast rounds to 16 bits or tests for nonzero, and nothing else rounds.
   std::vector<vl_instruction> code;
   std::vector<Store> stores;  ///< They follow every load of the same elements.
 };

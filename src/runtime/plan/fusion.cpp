@@ -27,13 +27,14 @@ std::ptrdiff_t whole_inputs(const Loop& loop) {
 
 // Cheap enough to compute again for every element that it is broadcast to. One that itself broadcasts would cut the
 // reader's rows short.
-bool is_trivial(const Loop& loop) {
+bool is_trivial(const Loop& loop, std::int64_t elements) {
   const auto is_flat = [&](const Port& port) {
     return port.access.footprint() == 1 || port.access.footprint() == loop.count;
   };
   return loop.code.size() <= 6 && loop.inputs.size() <= 2 && std::ranges::all_of(loop.inputs, is_flat) &&
-         std::ranges::none_of(loop.code, [](const vl_instruction& step) {
-           return (step.opcode >= VL_SQRT && step.opcode <= VL_ATAN2) || step.opcode == VL_UNIFORM ||
+         std::ranges::none_of(loop.code, [&](const vl_instruction& step) {
+           return (step.opcode == VL_INDEX && elements > 16 * large_count) ||
+                  (step.opcode >= VL_SQRT && step.opcode <= VL_ATAN2) || step.opcode == VL_UNIFORM ||
                   (step.opcode == VL_LOAD && step.dtype == VL_I64);
          });
 }
@@ -170,7 +171,8 @@ class Fuser {
       if (graph_.input(*reader, operand).layout.offset != 0) return "a slice of it is read";
       feeds_op |= reader->kind == RecordKind::op;
       const bool repeated = reader->kind != RecordKind::op && domain(*reader).shape.numel() > loop.count;
-      if (repeated && (definition.follows_reduction || !is_trivial(loop))) return "it is broadcast";
+      if (repeated && (definition.follows_reduction || !is_trivial(loop, domain(*reader).shape.numel())))
+        return "it is broadcast";
     }
     if (readers.size() == 1 && !lasts && !feeds_op) return nullptr;
 

@@ -22,12 +22,16 @@ std::optional<Loop> joined(Loop group, const Loop& loop) {
   const bool per_row = !loop.rows && group.rows && loop.count == group.rows->footprint();
   if (!per_row && loop.count != group.count) return std::nullopt;
   if (loop.rows && group.rows && loop.rows != group.rows) return std::nullopt;
+  const int rank = group.shape()->size();
   const std::optional<int> result = group.splice(loop, per_row ? *group.rows : Access::linear(group.count));
   if (!result) return std::nullopt;
   if (loop.rows) group.rows = loop.rows;
   group.outputs.push_back({{{loop.outputs[0].slot}, per_row ? *group.rows : loop.outputs[0].access}, *result});
   const bool fits = group.code.size() <= most_instructions && group.inputs.size() + group.outputs.size() <= most_ports;
-  return fits && group.shape() ? std::optional(std::move(group)) : std::nullopt;
+  const std::optional<Shape> shape = fits ? group.shape() : std::nullopt;
+  // Saving a small kernel is not worth cutting a large one's rows short.
+  if (!shape || (per_row && shape->size() > rank && group.count > large_count)) return std::nullopt;
+  return group;
 }
 
 bool join(Schedule& schedule, int index, const Loop& loop) {

@@ -25,6 +25,9 @@ struct Port : Place {
   friend bool operator==(const Port&, const Port&) = default;
 };
 
+/// A loop over more elements than this takes longer than a launch.
+constexpr std::int64_t large_count = 65536;
+
 /// A map or reduce that is being put together. Its VL_SCALAR instructions hold the index of a trace's input.
 struct Loop {
   struct Output : Port {

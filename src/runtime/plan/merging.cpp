@@ -54,7 +54,7 @@ std::optional<std::uint64_t> batch_key(const Schedule& schedule, const Step& ste
 
 // A small one, one over weights, or one whose results are kept anyway.
 bool may_run_early(const Schedule& schedule, const Loop& loop) {
-  return loop.count <= 65536 ||
+  return loop.count <= large_count ||
          std::ranges::all_of(
              loop.inputs,
              [&](const Port& port) { return !loop.is_whole(port) || schedule.trace.slots[port.slot].stable; }) ||
