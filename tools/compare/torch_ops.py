@@ -1,10 +1,13 @@
 """PyTorch's side of `volute bench ops`, whose table is in tools/volute/bench/ops.cpp."""
 
+import os
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import SimpleNamespace
 
 import torch
+from safetensors.torch import load_file, save_file
 from timing import channels_last, median_seconds
 from torch.nn import functional
 
@@ -43,6 +46,13 @@ MATRIX_OPS: dict[str, Op] = {
     "mse_loss": lambda t: functional.mse_loss(t.x, t.y),
 }
 
+
+def gradient_penalty(t: SimpleNamespace) -> torch.Tensor:
+    with torch.enable_grad():
+        score = functional.conv2d(t.x, t.filter, padding=1).tanh().sum()
+        return torch.autograd.grad(score, t.x, create_graph=True)[0].square().mean()
+
+
 PICTURE_OPS: dict[str, Op] = {
     "max_pool": lambda t: functional.max_pool2d(t.x, 3, 2, 1),
     "avg_pool": lambda t: functional.avg_pool2d(t.x, 2),
@@ -53,9 +63,16 @@ PICTURE_OPS: dict[str, Op] = {
     "pad_reflect": lambda t: functional.pad(t.x, [1, 1, 1, 1], "reflect"),
     "upsample_nearest": lambda t: functional.interpolate(t.x, scale_factor=2),
     "upsample_linear": lambda t: functional.interpolate(t.x, scale_factor=2, mode="bilinear"),
+    "gradient_penalty": gradient_penalty,
 }
 
-OPTIMIZERS = {"sgd": partial(torch.optim.SGD, momentum=0.9), "adamw": torch.optim.AdamW}
+OPTIMIZERS = {
+    "sgd": partial(torch.optim.SGD, momentum=0.9, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "rmsprop": partial(torch.optim.RMSprop, foreach=True),
+}
+COPIES = ["save", "load", "to_device", "to_host"]
 
 
 def rows(wanted: list[dict[str, str]], device: str, dtype: torch.dtype) -> Iterator[dict[str, str]]:
@@ -63,8 +80,9 @@ def rows(wanted: list[dict[str, str]], device: str, dtype: torch.dtype) -> Itera
     scale = 8 if device == "cuda" else 1
     for row in wanted:
         name, large = row["name"], row["size"] == "large"
-        if name in OPTIMIZERS:
-            times = [time_optimizer(name, [256 * scale, 256] if large else [16, 16], device, dtype)] * 2
+        if name in OPTIMIZERS or name in COPIES:
+            timer = time_optimizer if name in OPTIMIZERS else time_copy
+            times = [timer(name, [256 * scale, 256] if large else [16, 16], device, dtype)] * 2
         else:
             shapes = (
                 ([32, 16], [4096 * scale, 1024]) if name in MATRIX_OPS else ([2, 8, 8, 8], [16 * scale, 64, 64, 64])
@@ -75,17 +93,18 @@ def rows(wanted: list[dict[str, str]], device: str, dtype: torch.dtype) -> Itera
 
 
 def inputs_of(shape: list[int], dense: bool, device: str, dtype: torch.dtype) -> SimpleNamespace:
-    def operand() -> torch.Tensor:
-        x = torch.randn(shape, device=device, dtype=dtype)
+    def operand(sizes: list[int]) -> torch.Tensor:
+        x = torch.randn(sizes, device=device, dtype=dtype)
         return (channels_last(x) if dense else x.T.contiguous().T if x.dim() == 2 else x).requires_grad_()
 
     return SimpleNamespace(
-        x=operand(),
-        y=operand(),
+        x=operand(shape),
+        y=operand(shape),
         weight=torch.randn(shape[1], device=device, dtype=dtype, requires_grad=True),
         labels=torch.randint(shape[1], shape[:1], device=device),
         index=torch.randint(shape[1], shape, device=device),
         rows=torch.randint(shape[0], shape[:1], device=device),
+        filter=(operand([64, shape[1], 3, 3]).detach() / 24).requires_grad_(),
     )
 
 
@@ -95,7 +114,7 @@ def time_op(op: Op, inputs: SimpleNamespace, device: str) -> list[float]:
     sample = op(inputs)
     if not sample.requires_grad:
         return [forward, forward]
-    leaves, weights = [inputs.x, inputs.y, inputs.weight], torch.randn_like(sample)
+    leaves, weights = [inputs.x, inputs.y, inputs.weight, inputs.filter], torch.randn_like(sample)
     return [
         forward,
         median_seconds(device, lambda: torch.autograd.grad(op(inputs), leaves, weights, allow_unused=True)),
@@ -106,4 +125,26 @@ def time_optimizer(name: str, shape: list[int], device: str, dtype: torch.dtype)
     parameters = [torch.randn(shape, device=device, dtype=dtype, requires_grad=True) for _ in range(64)]
     for parameter in parameters:
         parameter.grad = torch.randn_like(parameter)
-    return median_seconds(device, OPTIMIZERS[name](parameters, fused=True).step)
+    return median_seconds(device, OPTIMIZERS[name](parameters).step)
+
+
+def time_copy(name: str, shape: list[int], device: str, dtype: torch.dtype) -> float:
+    """As in Volute, a saved file has reached the disk, and loaded tensors no longer depend on it."""
+    if name.startswith("to_"):
+        source, target = ("cpu", device) if name == "to_device" else (device, "cpu")
+        x = torch.randn(64 * shape[0], shape[1], device=source, dtype=dtype)
+        return median_seconds(device, lambda: x.to(target))
+    state = {str(i): torch.randn(shape, device=device, dtype=dtype) for i in range(64)}
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/state.safetensors"
+
+        def save() -> None:
+            save_file(state, path)
+            with open(path) as file:
+                os.fsync(file)
+
+        def load() -> list[torch.Tensor]:
+            return [x.to(device, copy=True) for x in load_file(path).values()]
+
+        save()
+        return median_seconds(device, save if name == "save" else load)

@@ -1,8 +1,10 @@
 // tools/compare/torch_ops.py has the same table for PyTorch.
-#include <fmt/base.h>
+#include <fmt/format.h>
 #include <volute/volute.hpp>
 
 #include <cstdio>
+#include <filesystem>
+#include <random>
 
 #include "bench/bench.hpp"
 #include "bench/inputs.hpp"
@@ -17,6 +19,7 @@ struct Inputs {
   Tensor labels;  ///< A column for each row.
   Tensor index;   ///< A column for each element.
   Tensor rows;    ///< A row for each row.
+  Tensor filter;  ///< A 3x3 convolution's, for pictures.
 };
 
 struct Op {
@@ -24,12 +27,12 @@ struct Op {
   Tensor (*run)(const Inputs&);
 };
 
-#define VOLUTE_OP(name, expression)                             \
-  Op {                                                          \
-    name, [](const Inputs& inputs) {                            \
-      const auto& [x, y, weight, labels, index, rows] = inputs; \
-      return expression;                                        \
-    }                                                           \
+#define VOLUTE_OP(name, expression)                                     \
+  Op {                                                                  \
+    name, [](const Inputs& inputs) {                                    \
+      const auto& [x, y, weight, labels, index, rows, filter] = inputs; \
+      return expression;                                                \
+    }                                                                   \
   }
 
 const std::vector<Op> matrix_ops{
@@ -65,6 +68,12 @@ const std::vector<Op> matrix_ops{
     VOLUTE_OP("mse_loss", mse_loss(x, y)),
 };
 
+Tensor gradient_penalty(const Tensor& x, const Tensor& filter) {
+  const GradMode tracking(true);
+  const Tensor score = tanh(conv(x, filter, {.padding = 1})).sum();
+  return square(grad(score, {x}, {.create_graph = true})[0]).mean();
+}
+
 const std::vector<Op> picture_ops{
     VOLUTE_OP("max_pool", max_pool(x, 3, {.stride = 2, .padding = 1})),
     VOLUTE_OP("avg_pool", avg_pool(x, 2)),
@@ -75,6 +84,7 @@ const std::vector<Op> picture_ops{
     VOLUTE_OP("pad_reflect", pad(x, {1, 1, 1, 1}, PaddingMode::reflect)),
     VOLUTE_OP("upsample_nearest", interpolate(x, {.scale_factor = {2}})),
     VOLUTE_OP("upsample_linear", interpolate(x, {.scale_factor = {2}, .mode = Interpolation::linear})),
+    VOLUTE_OP("gradient_penalty", gradient_penalty(x, filter)),
 };
 
 #undef VOLUTE_OP
@@ -94,7 +104,10 @@ class Bench {
       }
       const Shape shape = large ? Shape{256 * scale, 256} : Shape{16, 16};
       time_optimizer<optim::SGD>("sgd", shape, large, optim::SGDOptions{.momentum = 0.9});
+      time_optimizer<optim::Adam>("adam", shape, large, optim::AdamOptions{});
       time_optimizer<optim::AdamW>("adamw", shape, large, optim::AdamWOptions{});
+      time_optimizer<optim::RMSprop>("rmsprop", shape, large, optim::RMSpropOptions{});
+      time_copies(shape, large);
     }
   }
 
@@ -107,9 +120,13 @@ class Bench {
 
   void time_ops(const std::vector<Op>& ops, const Shape& shape, bool large, bool dense) const {
     const TensorOptions indices{.device = tensors_.device};
-    const Inputs inputs{operand(shape, dense).requiring_grad(),     operand(shape, dense).requiring_grad(),
-                        randn(shape[1], tensors_).requiring_grad(), randint(0, shape[1], shape[0], indices),
-                        randint(0, shape[1], shape, indices),       randint(0, shape[0], shape[0], indices)};
+    const Inputs inputs{operand(shape, dense).requiring_grad(),
+                        operand(shape, dense).requiring_grad(),
+                        randn(shape[1], tensors_).requiring_grad(),
+                        randint(0, shape[1], shape[0], indices),
+                        randint(0, shape[1], shape, indices),
+                        randint(0, shape[0], shape[0], indices),
+                        (operand({64, shape[1], 3, 3}, dense) / 24).requiring_grad()};
     for (const Op& op : ops) {
       if (!std::string_view(op.name).contains(filter_)) continue;
       const Tensor sample = op.run(inputs);
@@ -122,7 +139,7 @@ class Bench {
                                  .allow_unused = true};
       const auto both = [&] {
         const Tensor result = op.run(inputs);
-        const std::vector<Tensor> grads = grad(result, {inputs.x, inputs.y, inputs.weight}, weighted);
+        const std::vector<Tensor> grads = grad(result, {inputs.x, inputs.y, inputs.weight, inputs.filter}, weighted);
         flush();
       };
       report(op.name, large, dense, forward, sample.requires_grad() ? median_seconds(tensors_.device, both) : forward);
@@ -137,6 +154,28 @@ class Bench {
     Optimizer optimizer(parameters, options);
     const double seconds = median_seconds(tensors_.device, [&] { optimizer.step(); });
     report(name, large, true, seconds, seconds);
+  }
+
+  // Of as many tensors as an optimizer has here.
+  void time_copies(const Shape& shape, bool large) const {
+    const auto time = [&](std::string_view name, const std::function<void()>& work) {
+      if (!name.contains(filter_)) return;
+      const double seconds = median_seconds(tensors_.device, work);
+      report(name, large, true, seconds, seconds);
+    };
+    TensorMap state;
+    for (int i = 0; i < 64; ++i) state[std::to_string(i)] = randn(shape, tensors_);
+    const std::string path =
+        std::filesystem::temp_directory_path() / fmt::format("volute-bench-{:x}.safetensors", std::random_device()());
+    save(path, state);
+    time("save", [&] { save(path, state); });
+    time("load", [&] { static_cast<void>(load(path, tensors_.device)); });
+    std::filesystem::remove(path);
+    if (!is_accelerator(tensors_.device)) return;
+    const Tensor there = randn({64 * shape[0], shape[1]}, tensors_);
+    const Tensor here = there.to(Device());
+    time("to_device", [&] { static_cast<void>(here.to(tensors_.device)); });
+    time("to_host", [&] { static_cast<void>(there.to(Device())); });
   }
 
   static void report(std::string_view name, bool large, bool dense, double forward, double both) {

@@ -224,6 +224,7 @@ void add_lines(Table& table) {
     t.expect("inner", scatter_add(x, 2, index, t.uniform({7, 33, 9}, 0, 10)));
     const Tensor rows = t.indices({300}, 7);
     t.expect("crowded rows", index_add(x[0].slice(0, 0, 7), 0, rows, t.uniform({300, 20}, 0, 10)));
+    t.expect("wide rows", index_add(t.uniform({9, 4200}, 0, 10), 0, t.indices({12}, 9), t.uniform({12, 4200}, 0, 10)));
   });
   table.add("cumsum", dtypes, [](Trial& t) {
     const Tensor x = t.uniform({5, 2500}, 0, 4);
