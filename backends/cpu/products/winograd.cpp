@@ -1,5 +1,6 @@
-// Dense 3x3 convolution by F(4x4, 3x3): 36 matrix products for each block of tiles, with a quarter of the arithmetic.
-// A third dimension is not transformed; its taps count as more channels.
+// Convolution by F(4x4, 3x3) or F(2x2, 5x5): 36 matrix products for each block of tiles, with a quarter or a third of
+// the arithmetic. A third dimension is not transformed; its taps count as more channels. Narrow groups go in bundles,
+// which are transformed together.
 #include "products/sweep.hpp"
 
 namespace volute::cpu {
@@ -29,64 +30,85 @@ class WinogradBase : public ConvKernel {
   explicit WinogradBase(const vl_task& task)
       : ConvKernel(task),
         sweep_(sweeps_[0]),
-        grid_{sweep_.count[0], divide_up(sweep_.count[1], 4), divide_up(sweep_.count[2], 4)},
+        side_(conv_.window.kernel[2]),
+        tile_(7 - side_),
+        transforms_(side_ == 3 ? products().winograd3 : products().winograd5),
+        grid_{sweep_.count[0], divide_up(sweep_.count[1], tile_), divide_up(sweep_.count[2], tile_)},
         tiles_(conv_.batch * backend::volume(grid_)),
-        layers_(std::ssize(sweep_.taps) / 9),
-        depth_(layers_ * source_width_) {}
+        layers_(conv_.window.kernel[0]),
+        depth_(layers_ * source_width_),
+        bundle_(std::clamp<int64_t>(products().panel / std::max(source_width_, target_width_), 1, conv_.groups)),
+        bundles_(divide_up(conv_.groups, bundle_)) {}
 
   // Tiles go in strips that fit the first cache.
   template <class Visit>
   void for_each_strip(Range tiles, int64_t channels, const Visit& visit) const {
     for_each_run(grid_, tiles, [&](int64_t sample, const Point& at, int64_t length, int64_t done) {
       for (int64_t i = 0; i < length; i += strip_length(channels)) {
-        visit(sample, Point{at[0], at[1] * 4, (at[2] + i) * 4}, std::min(strip_length(channels), length - i), done + i);
+        visit(sample, Point{at[0], at[1] * tile_, (at[2] + i) * tile_}, std::min(strip_length(channels), length - i),
+              done + i);
       }
     });
   }
 
-  static int64_t strip_length(int64_t channels) { return std::clamp<int64_t>(256 / channels, 2, 8); }
+  [[nodiscard]] int64_t strip_length(int64_t channels) const {
+    return std::clamp<int64_t>(1024 / channels, 8, 32) / tile_;
+  }
 
-  void transform_source(Cursor& cursor, Range tiles, const Planes& to) const {
-    const int64_t pixel = round_up(source_width_, step_group);
-    const int64_t row = spread((4 * strip_length(source_width_) + 2) * pixel);
+  void transform_source(Cursor& cursor, Range tiles, Range groups, const Planes& to) const {
+    const Range channels{groups.begin * source_width_, groups.end * source_width_};
+    const int64_t pixel = round_up(channels.size(), step_group);
+    const int64_t row = spread((tile_ * strip_length(pixel) + side_ - 1) * pixel);
     const Floats strip(6 * row);
-    const Transform transform = products().winograd.from_input;
-    for_each_strip(tiles, source_width_, [&](int64_t sample, const Point& at, int64_t length, int64_t done) {
+    for_each_strip(tiles, pixel, [&](int64_t sample, const Point& at, int64_t length, int64_t done) {
       for (int64_t layer = 0; layer < layers_; ++layer) {
-        const Point corner{at[0] + sweep_.taps[9 * layer].offset[0], at[1] + sweep_.low[1], at[2] + sweep_.low[2]};
-        sweep_.stage(cursor, sample, corner, {1, 6, 4 * length + 2}, {0, source_width_}, strip.data(), {0, row, pixel});
+        const Point corner{at[0] + sweep_.taps[side_ * side_ * layer].offset[0], at[1] + sweep_.low[1],
+                           at[2] + sweep_.low[2]};
+        sweep_.stage(cursor, sample, corner, {1, 6, tile_ * length + side_ - 1}, channels, strip.data(),
+                     {0, row, pixel});
         for (int64_t i = 0; i < length; ++i) {
-          transform({strip.data() + 4 * i * pixel, row, pixel, to.at(0, done + i, layer * source_width_), 6 * to.plane,
-                     to.plane, source_width_});
+          transforms_.from_input({strip.data() + tile_ * i * pixel, row, pixel,
+                                  to.at(0, done + i, layer * source_width_), 6 * to.plane, to.plane, channels.size()});
         }
       }
     });
   }
 
-  // A layer's last vector may spill past its channels.
-  [[nodiscard]] int64_t source_columns() const { return depth_ - source_width_ + round_up(source_width_, step_group); }
+  // A last vector may spill past its channels.
+  [[nodiscard]] int64_t source_columns() const {
+    return depth_ - source_width_ + round_up(bundle_ * source_width_, step_group);
+  }
+  // Some of one group's target channels, or all of a bundle's.
+  [[nodiscard]] Range targets_of(Range groups, Range within) const {
+    return {groups.begin * target_width_ + within.begin, (groups.end - 1) * target_width_ + within.end};
+  }
 
   const Sweep& sweep_;
+  int64_t side_;  // Of the filter.
+  int64_t tile_;  // And of a tile of the target.
+  const Transforms& transforms_;
   Point grid_;
   int64_t tiles_;
   int64_t layers_;
   int64_t depth_;
+  int64_t bundle_;  // In groups.
+  int64_t bundles_;
 };
 
 class WinogradKernel : public WinogradBase {
  public:
-  explicit WinogradKernel(const vl_task& task) : WinogradBase(task), panels_({1, 0, target_width_, depth_}) {
+  explicit WinogradKernel(const vl_task& task) : WinogradBase(task), panels_({conv_.groups, 0, target_width_, depth_}) {
     // The more the filter outgrows the cache, the more tiles it should meet on each visit.
     const int64_t most_tiles = depth_ * target_width_ <= 4096 ? 18 : depth_ * target_width_ <= 16384 ? 30 : 66;
     int64_t blocks = divide_up(tiles_, most_tiles);
-    if (tiles_ * 2 >= team_.size() * most_tiles || panels_.count < team_.size()) {
-      blocks = round_up(blocks, team_.size());
-    } else {
+    if (tiles_ * bundles_ * 2 < team_.size() * most_tiles && panels_.count >= team_.size()) {
       shares_ = team_.size();
+    } else if (bundles_ % team_.size() != 0) {
+      blocks = round_up(blocks, team_.size());
     }
     block_ = divide_up(tiles_, blocks);
     if (blocks > 4 * team_.size()) block_ = round_up(block_, row_group);
-    set_packing("winograd", panels_.count * points * plane(), panels_.width);
+    set_packing("winograd", panels_.total * points * plane(), panels_.width);
   }
 
   void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
@@ -95,22 +117,27 @@ class WinogradKernel : public WinogradBase {
     const Widened bias(bias_, launch);
     const Results results(target_, launch, team_);
     const int64_t blocks = divide_up(tiles_, block_);
-    team_.split(blocks * shares_, [&](int part, Range jobs) {
+    team_.split(bundles_ * blocks * shares_, [&](int part, Range jobs) {
       const Planes v(block_, source_columns());
-      const Planes m(block_, panels_.width);
+      const Planes m(block_, bundle_ * panels_.width);
       Cursor source(source_, launch);
       Cursor sink(results, part);
       for (int64_t job = jobs.begin; job < jobs.end; ++job) {
-        const Range tiles = piece(job % blocks, block_, tiles_);
-        transform_source(source, tiles, v);
-        const Range panels = share(job / blocks, shares_, panels_.count);
+        const Range groups = piece(job % bundles_, bundle_, conv_.groups);
+        const Range tiles = piece(job / bundles_ % blocks, block_, tiles_);
+        transform_source(source, tiles, groups, v);
+        const Range panels = share(job / bundles_ / blocks, shares_, panels_.count);
         for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-          const Range channels = piece(panel, panels_.width, target_width_);
-          for (int64_t point = 0; point < points; ++point) {
-            products().multiply({v.at(point, 0, 0), v.stride, 1, packed + (panel * points + point) * plane(),
-                                 panels_.width, m.at(point, 0, 0), m.stride, tiles.size(), channels.size(), depth_});
+          const Range columns = piece(panel, panels_.width, target_width_);
+          for (int64_t i = 0; i < points * groups.size(); ++i) {
+            const auto [point, member] = std::div(i, groups.size());
+            const float* weights =
+                packed + (((groups.begin + member) * panels_.count + panel) * points + point) * plane();
+            products().multiply({v.at(point, 0, member * source_width_), v.stride, 1, weights, panels_.width,
+                                 m.at(point, 0, member * target_width_), m.stride, tiles.size(), columns.size(),
+                                 depth_});
           }
-          emit(m, tiles, channels, bias.data(), sink);
+          emit(m, tiles, targets_of(groups, columns), bias.data(), sink);
         }
       }
     });
@@ -124,40 +151,41 @@ class WinogradKernel : public WinogradBase {
     constexpr int64_t rows = 16;
     const int64_t width = panels_.width;
     const int64_t pieces = divide_up(source_width_, rows);
+    const int64_t area = side_ * side_;
     const Load load = mover_for(weight_.dtype).load;
-    team_.split(panels_.count * layers_ * pieces, [&](int /*part*/, Range jobs) {
+    team_.split(panels_.total * layers_ * pieces, [&](int /*part*/, Range jobs) {
       const int64_t tap_stride = spread(rows * width);
-      const Floats taps(9 * tap_stride);
+      const Floats taps(area * tap_stride);
       for (int64_t job = jobs.begin; job < jobs.end; ++job) {
         const Range sources = piece(job % pieces, rows, source_width_);
         const int64_t layer = job / pieces % layers_;
         const int64_t panel = job / pieces / layers_;
-        const Range targets = piece(panel, width, target_width_);
-        for (int64_t t = 0; t < 9; ++t) {
-          View from = filter(backend::address(launch.bindings[weight_.slot]), 0, sweep_.taps[9 * layer + t].index);
+        const Range targets = piece(panel % panels_.count, width, target_width_);
+        for (int64_t t = 0; t < area; ++t) {
+          View from = filter(backend::address(launch.bindings[weight_.slot]), panel / panels_.count,
+                             sweep_.taps[area * layer + t].index);
           from.offset += sources.begin * from.row + targets.begin * from.column;
           load(from, {sources.size(), targets.size()}, taps.data() + t * tap_stride, width);
         }
         float* to = packed + panel * points * plane() + (layer * source_width_ + sources.begin) * width;
-        products().winograd.from_filter(
-            {taps.data(), 3 * tap_stride, tap_stride, to, 6 * plane(), plane(), sources.size() * width});
+        transforms_.from_filter(
+            {taps.data(), side_ * tap_stride, tap_stride, to, 6 * plane(), plane(), sources.size() * width});
       }
     });
   }
 
   void emit(const Planes& m, Range tiles, Range channels, const float* bias, Cursor& sink) const {
-    const int64_t pixel = panels_.width;
-    const int64_t row = spread(4 * strip_length(pixel) * pixel);
-    const Floats strip(4 * row);
-    const Transform transform = products().winograd.to_output;
+    const int64_t pixel = round_up(channels.size(), step_group);
+    const int64_t row = spread(tile_ * strip_length(pixel) * pixel);
+    const Floats strip(tile_ * row);
     for_each_strip(tiles, pixel, [&](int64_t sample, const Point& at, int64_t length, int64_t done) {
       for (int64_t i = 0; i < length; ++i) {
-        transform({m.at(0, done + i, 0), 6 * m.plane, m.plane, strip.data() + 4 * i * pixel, row, pixel,
-                   channels.size(), bias != nullptr ? bias + channels.begin : nullptr});
+        transforms_.to_output({m.at(0, done + i, 0), 6 * m.plane, m.plane, strip.data() + tile_ * i * pixel, row, pixel,
+                               channels.size(), bias != nullptr ? bias + channels.begin : nullptr});
       }
-      for (int64_t h = 0; h < std::min<int64_t>(4, sweep_.count[1] - at[1]); ++h) {
+      for (int64_t h = 0; h < std::min(tile_, sweep_.count[1] - at[1]); ++h) {
         const Block block{sweep_.target_pixel(sample, {at[0], at[1] + h, at[2]}),
-                          std::min(4 * length, sweep_.count[2] - at[2]), channels};
+                          std::min(tile_ * length, sweep_.count[2] - at[2]), channels};
         sink.write(block, strip.data() + h * row, pixel);
       }
     });
@@ -173,23 +201,25 @@ class WinogradGradient : public WinogradBase {
   explicit WinogradGradient(const vl_task& task)
       : WinogradBase(task),
         partials_(weight_, splits_for(backend::element_count(weight_) / 4, tiles_ * 4, team_.size())),
-        shares_(std::min(team_.size() / partials_.splits, target_width_)) {
+        shares_(bundle_ > 1 ? 1 : std::clamp<int64_t>(team_.size() / partials_.splits / bundles_, 1, target_width_)) {
     dy_.source = sweep_.target;
     info.workspace_bytes = partials_.workspace_bytes();
   }
 
   void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
-    team_.split(partials_.splits * shares_, [&](int /*part*/, Range jobs) {
+    team_.split(partials_.splits * bundles_ * shares_, [&](int /*part*/, Range jobs) {
       for (int64_t job = jobs.begin; job < jobs.end; ++job) {
-        run_job(launch, share(job / shares_, partials_.splits, tiles_), share(job % shares_, shares_, target_width_),
-                partials_.copy(launch, job / shares_));
+        const int64_t split = job / shares_ / bundles_;
+        run_job(launch, share(split, partials_.splits, tiles_), piece(job / shares_ % bundles_, bundle_, conv_.groups),
+                share(job % shares_, shares_, target_width_), partials_.copy(launch, split));
       }
     });
     partials_.finish(launch, team_);
   }
 
  private:
-  void run_job(const vl_launch& launch, Range all, Range targets, float* dw) const {
+  void run_job(const vl_launch& launch, Range all, Range groups, Range rows, float* dw) const {
+    const Range targets = targets_of(groups, rows);
     const int64_t block = even_piece(all.size(), depth_ + targets.size() <= 256 ? 48 : 96);
     const Planes v(block, source_columns());
     const Planes z(block, targets.size());
@@ -197,44 +227,49 @@ class WinogradGradient : public WinogradBase {
     Cursor dy(target_, launch);
     for (int64_t first = all.begin; first < all.end; first += block) {
       const Range tiles{first, std::min(first + block, all.end)};
-      transform_source(source, tiles, v);
+      transform_source(source, tiles, groups, v);
       transform_gradient(dy, tiles, targets, z);
-      accumulate(v, z, tiles.size(), targets, dw, first > all.begin);
+      for (int64_t member = 0; member < groups.size(); ++member) {
+        accumulate(v, z, member, {tiles.size(), rows.size()},
+                   dw + (targets.begin + member * target_width_) * filter_size_ * source_width_, first > all.begin);
+      }
     }
   }
 
   void transform_gradient(Cursor& cursor, Range tiles, Range channels, const Planes& to) const {
     const int64_t pixel = round_up(channels.size(), step_group);
-    const int64_t row = spread(4 * strip_length(pixel) * pixel);
-    const Floats strip(4 * row);
+    const int64_t row = spread(tile_ * strip_length(pixel) * pixel);
+    const Floats strip(tile_ * row);
     for_each_strip(tiles, pixel, [&](int64_t sample, const Point& at, int64_t length, int64_t done) {
-      dy_.stage(cursor, sample, at, {1, 4, 4 * length}, channels, strip.data(), {0, row, pixel});
+      dy_.stage(cursor, sample, at, {1, tile_, tile_ * length}, channels, strip.data(), {0, row, pixel});
       for (int64_t i = 0; i < length; ++i) {
-        products().winograd.from_output(
-            {strip.data() + 4 * i * pixel, row, pixel, to.at(0, done + i, 0), 6 * to.plane, to.plane, channels.size()});
+        transforms_.from_output({strip.data() + tile_ * i * pixel, row, pixel, to.at(0, done + i, 0), 6 * to.plane,
+                                 to.plane, channels.size()});
       }
     });
   }
 
-  // Each piece goes back to the filter's domain at once, where it is a quarter of the size.
-  void accumulate(const Planes& v, const Planes& z, int64_t tiles, Range targets, float* dw, bool adds) const {
+  // For one member of a bundle, whose part of z has this extent. Each piece goes back to the filter's domain at once,
+  // where it is smaller.
+  void accumulate(const Planes& v, const Planes& z, int64_t member, Extent extent, float* dw, bool adds) const {
     const Products& kernels = products();
     const int64_t width = even_piece(source_width_, kernels.panel, kernels.lanes);
-    const int64_t height = even_piece(targets.size(), 36, row_group);
+    const int64_t height = even_piece(extent.columns, 36, row_group);
     const Planes u(height, width);
     for (int64_t layer = 0; layer < layers_; ++layer) {
       for (int64_t c = 0; c < source_width_; c += width) {
         const int64_t columns = std::min(width, source_width_ - c);
-        for (int64_t o = 0; o < targets.size(); o += height) {
-          const int64_t rows = std::min(height, targets.size() - o);
+        for (int64_t o = 0; o < extent.columns; o += height) {
+          const int64_t rows = std::min(height, extent.columns - o);
           for (int64_t point = 0; point < points; ++point) {
-            kernels.multiply({z.at(point, 0, o), 1, z.stride, v.at(point, 0, layer * source_width_ + c), v.stride,
-                              u.at(point, 0, 0), u.stride, rows, columns, tiles});
+            kernels.multiply({z.at(point, 0, member * target_width_ + o), 1, z.stride,
+                              v.at(point, 0, (member + layer) * source_width_ + c), v.stride, u.at(point, 0, 0),
+                              u.stride, rows, columns, extent.rows});
           }
           for (int64_t r = 0; r < rows; ++r) {
-            float* to = dw + ((targets.begin + o + r) * filter_size_ + 9 * layer) * source_width_ + c;
-            kernels.winograd.to_filter(
-                {u.at(0, r, 0), 6 * u.plane, u.plane, to, 3 * source_width_, source_width_, columns, nullptr, adds});
+            float* to = dw + ((o + r) * filter_size_ + side_ * side_ * layer) * source_width_ + c;
+            transforms_.to_filter({u.at(0, r, 0), 6 * u.plane, u.plane, to, side_ * source_width_, source_width_,
+                                   columns, nullptr, adds});
           }
         }
       }
@@ -242,7 +277,7 @@ class WinogradGradient : public WinogradBase {
   }
 
   Partials partials_;
-  int64_t shares_;  // Of the output channels.
+  int64_t shares_;  // Of a group's output channels.
   Sweep dy_{};      // Only to stage from.
 };
 
@@ -250,9 +285,10 @@ class WinogradGradient : public WinogradBase {
 
 bool suits_winograd(const vl_conv& conv) {
   const vl_window& window = conv.window;
-  const auto is_plain = [&](int axis) { return window.kernel[axis] == 3 && window.dilation[axis] == 1; };
-  return conv.groups == 1 && is_plain(1) && is_plain(2) && backend::volume(window.stride) == 1 &&
-         std::min(conv.in_channels, conv.out_channels) >= 16;
+  const int64_t side = window.kernel[2];
+  return (side == 3 || side == 5) && window.kernel[1] == side && window.dilation[1] * window.dilation[2] == 1 &&
+         backend::volume(window.stride) == 1 && (conv.groups == 1 || window.kernel[0] == 1) &&
+         std::min(conv.in_channels, conv.out_channels) >= 16 * conv.groups;
 }
 
 KernelPointer winograd_kernel(const vl_task& task) {

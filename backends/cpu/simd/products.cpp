@@ -75,13 +75,8 @@ void multiply(const Multiplication& job) {
 }  // namespace
 
 const Products* select_products() {
-  using winograd::transform;
-  static constexpr Products table{
-      lanes,
-      lanes * panel_vectors,
-      multiply,
-      {transform<winograd::from_input>, transform<winograd::from_filter>, transform<winograd::from_output>,
-       transform<winograd::to_output>, transform<winograd::to_filter>}};
+  static constexpr Products table{lanes, lanes * panel_vectors, multiply, winograd::transforms<3>,
+                                  winograd::transforms<5>};
   return &table;
 }
 

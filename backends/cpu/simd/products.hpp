@@ -39,19 +39,22 @@ struct Transformation {
 
 using Transform = void (*)(const Transformation&);
 
+/// To and from Winograd's domain, which is 6x6.
+struct Transforms {
+  Transform from_input;
+  Transform from_filter;
+  Transform from_output;
+  Transform to_output;
+  Transform to_filter;
+};
+
 struct Products {
   int64_t lanes;
   int64_t panel;  ///< The most columns that registers hold.
   void (*multiply)(const Multiplication&);
 
-  /// Winograd's F(4x4, 3x3), whose domain is 6x6.
-  struct {
-    Transform from_input;
-    Transform from_filter;
-    Transform from_output;
-    Transform to_output;
-    Transform to_filter;
-  } winograd;
+  Transforms winograd3;  ///< F(4x4, 3x3)
+  Transforms winograd5;  ///< F(2x2, 5x5)
 };
 
 const Products& products();

@@ -1,4 +1,4 @@
-// The transforms of F(4x4, 3x3), from the Toom-Cook construction.
+// The transforms of F(4x4, 3x3) and F(2x2, 5x5), from the Toom-Cook construction.
 #if defined(VOLUTE_WINOGRAD_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef VOLUTE_WINOGRAD_INL
 #undef VOLUTE_WINOGRAD_INL
@@ -55,10 +55,14 @@ constexpr Matrix<6, 6> interpolation() {
 }
 
 constexpr auto from_input = interpolation();
-constexpr auto from_filter = evaluation<3>(true);
-constexpr auto from_output = evaluation<4>(false);
-constexpr auto to_filter = from_filter.transposed();
-constexpr auto to_output = from_output.transposed();
+template <int taps>
+constexpr auto from_filter = evaluation<taps>(true);
+template <int taps>
+constexpr auto from_output = evaluation<7 - taps>(false);
+template <int taps>
+constexpr auto to_filter = from_filter<taps>.transposed();
+template <int taps>
+constexpr auto to_output = from_output<taps>.transposed();
 
 // One row of the matrix times a vector. Unrolling leaves only the terms that are not zero.
 template <const auto& matrix>
@@ -91,15 +95,20 @@ void transform(const Transformation& given) {
       VOLUTE_UNROLL for (int i = 0; i < matrix.rows; ++i) {
         float* to = job.to + i * job.to_row + j * job.to_column + c;
         const Vector value = dot<matrix>(i, half[j]);
-        if constexpr (matrix.rows == 3) {
+        if constexpr (matrix.rows % 2 == 1) {  // A filter.
+
           write(job.adds ? hn::Add(value, read(to, job.channels - c)) : value, to, job.channels - c);
         } else {
-          write(matrix.rows == 4 ? hn::Add(value, bias) : value, to);
+          write(matrix.rows < 6 ? hn::Add(value, bias) : value, to);
         }
       }
     }
   }
 }
+
+template <int taps>
+constexpr Transforms transforms{transform<from_input>, transform<from_filter<taps>>, transform<from_output<taps>>,
+                                transform<to_output<taps>>, transform<to_filter<taps>>};
 
 }  // namespace volute::cpu::HWY_NAMESPACE::winograd
 HWY_AFTER_NAMESPACE();
