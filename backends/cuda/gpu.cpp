@@ -19,6 +19,15 @@ void check(CUresult result) {
   throw std::runtime_error(fmt::format("CUDA error {}: {}", static_cast<int>(result), text ? text : "unknown"));
 }
 
+Current::Current(CUcontext context) : context_(context) {
+  if (context != nullptr) check(cuCtxGetCurrent(&outer_));
+  if (outer_ != context) check(cuCtxSetCurrent(context));
+}
+
+Current::~Current() {
+  if (outer_ != context_ && outer_ != nullptr) cuCtxSetCurrent(outer_);
+}
+
 struct Gpu::State {
   struct Module {
     std::mutex mutex;  // Held while it compiles.
@@ -62,9 +71,9 @@ int Gpu::attribute(CUdevice_attribute name) const {
   return value;
 }
 
-CUcontext Gpu::activate() {
-  std::call_once(state_->retained, [&] { check(cuDevicePrimaryCtxRetain(&state_->context, state_->device)); });
-  check(cuCtxSetCurrent(state_->context));
+CUcontext Gpu::context() {
+  if (present())
+    std::call_once(state_->retained, [&] { check(cuDevicePrimaryCtxRetain(&state_->context, state_->device)); });
   return state_->context;
 }
 
@@ -75,7 +84,7 @@ CUfunction Gpu::function(const Source& source, const char* entry) {
     return state_->modules[text];
   }();
   const std::scoped_lock lock(module.mutex);
-  if (present()) activate();
+  const Current current = activate();
   if (!module.compiled) {
     const std::string code = compile(text, properties().architecture, state_->host);
     if (present()) check(cuModuleLoadData(&module.handle, code.data()));

@@ -20,6 +20,19 @@ struct Properties {
   int shared_bytes = 0;  ///< The most shared memory that one block may have.
 };
 
+/// Makes a context current on this thread. If the program had another, such as another GPU's, it gets that back.
+class [[nodiscard]] Current {
+ public:
+  explicit Current(CUcontext context);
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+  ~Current();
+
+ private:
+  CUcontext context_;
+  CUcontext outer_ = nullptr;
+};
+
 /// Any thread may use it.
 class Gpu {
  public:
@@ -32,8 +45,9 @@ class Gpu {
   [[nodiscard]] bool present() const;
   [[nodiscard]] CUdevice device() const;
   [[nodiscard]] int attribute(CUdevice_attribute name) const;
-  /// Makes the GPU's primary context current on this thread, and creates it on first use.
-  CUcontext activate();
+  /// Its primary context, which is created on first use. It is null if the GPU is not there.
+  CUcontext context();
+  Current activate() { return Current(context()); }
 
   /// The `extern "C"` kernel `entry` of a source, which is compiled once however many threads and entries ask for it.
   /// It lasts as long as the process, and may be launched with any amount of dynamic shared memory.

@@ -88,7 +88,7 @@ class Patch final : public Queue {
       } else if (type == CU_GRAPH_NODE_TYPE_MEMSET) {
         CUDA_MEMSET_NODE_PARAMS fill{};
         check(cuGraphMemsetNodeGetParams(node, &fill));
-        expect(cuGraphExecMemsetNodeSetParams(executable_, next(), &fill, scratch_.gpu().activate()));
+        expect(cuGraphExecMemsetNodeSetParams(executable_, next(), &fill, scratch_.gpu().context()));
       } else {
         failed_ = true;
       }
@@ -125,7 +125,7 @@ class Graph final : public backend::Sequence {
   Graph(Gpu& gpu, std::span<const vl_launch> launches) : scratch_(gpu, nullptr) { build(launches); }
 
   void run(backend::Stream& stream, std::span<const vl_launch> launches) override {
-    scratch_.gpu().activate();
+    const Current current = scratch_.gpu().activate();
     if (executable_ == nullptr || !patch(launches)) build(launches);
     check(cuGraphLaunch(executable_.get(), static_cast<Stream&>(stream).handle()));
   }
@@ -138,6 +138,7 @@ class Graph final : public backend::Sequence {
   };
 
   void build(std::span<const vl_launch> launches) {
+    const Current current = scratch_.gpu().activate();
     executable_.reset();
     steps_.clear();
     graph_ = capture(scratch_.handle(), [&] {

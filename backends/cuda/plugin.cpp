@@ -51,27 +51,30 @@ class Device final : public backend::Device {
     const Candidates all = candidates(gpu_, task);
     const auto chosen = std::ranges::find(all, algorithm, &Candidate::name);
     if (chosen == all.end()) throw backend::Unsupported(fmt::format("no algorithm is named {}", algorithm));
-    gpu_.activate();
+    const Current current = gpu_.activate();
     return chosen->make();
   }
 
   void* allocate(std::size_t bytes) override {
-    gpu_.activate();
+    const Current current = gpu_.activate();
     CUdeviceptr buffer = 0;
     check(cuMemAlloc(&buffer, bytes));
     return reinterpret_cast<void*>(buffer);
   }
 
   void* allocate_pinned(std::size_t bytes) override {
-    gpu_.activate();
+    const Current current = gpu_.activate();
     void* memory = nullptr;
     check(cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_PORTABLE));
     return memory;
   }
 
-  // An address names its own context, so these need none to be current.
-  void release(void* buffer) noexcept override { cuMemFree(reinterpret_cast<CUdeviceptr>(buffer)); }
-  void release_pinned(void* memory) noexcept override { cuMemFreeHost(memory); }
+  void release(void* buffer) noexcept override {
+    quietly([&] { cuMemFree(reinterpret_cast<CUdeviceptr>(buffer)); });
+  }
+  void release_pinned(void* memory) noexcept override {
+    quietly([&] { cuMemFreeHost(memory); });
+  }
 
   std::unique_ptr<backend::Stream> create_stream(void* native) override {
     return std::make_unique<Stream>(gpu_, static_cast<CUstream>(native));
@@ -83,6 +86,14 @@ class Device final : public backend::Device {
   }
 
  private:
+  // Any thread may drop a tensor, even one that has never had a context, or while the process ends.
+  void quietly(const auto& call) noexcept try {
+    const Current current = gpu_.activate();
+    call();
+  } catch (const std::exception& error) {
+    host->log(VL_LOG_DEBUG, error.what());
+  }
+
   Gpu gpu_;
 };
 

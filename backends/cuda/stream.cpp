@@ -25,7 +25,7 @@ struct Event final : backend::Event {
 }  // namespace
 
 Stream::Stream(Gpu& gpu, CUstream native) : gpu_(gpu), handle_(native), owned_(native == nullptr) {
-  gpu.activate();
+  const Current current = gpu.activate();
   if (owned_) check(cuStreamCreate(&handle_, CU_STREAM_NON_BLOCKING));
 }
 
@@ -34,24 +34,24 @@ Stream::~Stream() {
 }
 
 std::unique_ptr<backend::Event> Stream::record() {
-  gpu_.activate();
+  const Current current = gpu_.activate();
   auto event = std::make_unique<Event>();
   check(cuEventRecord(event->handle, handle_));
   return event;
 }
 
 void Stream::wait(backend::Event& event) {
-  gpu_.activate();
+  const Current current = gpu_.activate();
   check(cuStreamWaitEvent(handle_, static_cast<Event&>(event).handle, 0));
 }
 
 void Stream::upload(vl_binding to, const void* from, std::size_t bytes) {
-  gpu_.activate();
+  const Current current = gpu_.activate();
   check(cuMemcpyHtoDAsync(device_address(to), from, bytes, handle_));
 }
 
 void Stream::download(void* to, vl_binding from, std::size_t bytes) {
-  gpu_.activate();
+  const Current current = gpu_.activate();
   check(cuMemcpyDtoHAsync(to, device_address(from), bytes, handle_));
   check(cuStreamSynchronize(handle_));
 }
@@ -93,7 +93,7 @@ CUDA_KERNEL_NODE_PARAMS describe_launch(CUfunction function, const Grid& grid, v
 
 void Kernel::run(backend::Stream* stream, const vl_launch& launch) const {
   auto& queue = static_cast<Stream&>(*stream);
-  queue.gpu().activate();
+  const Current current = queue.gpu().activate();
   enqueue(queue, launch);
 }
 

@@ -78,6 +78,7 @@ class OnednnKernel : public backend::Kernel {
     const vl_op& op = task.ops[0];
     dnnl::primitive_attr attributes;
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);  // The program may have changed the default.
     attributes.set_deterministic(task.deterministic != 0);
     const dnnl::primitive_desc chosen =
         op.kind == VL_MATMUL ? describe_matmul(op, attributes) : describe_conv(op, attributes);
@@ -106,7 +107,7 @@ class OnednnKernel : public backend::Kernel {
 
   void run(backend::Stream* /*stream*/, const vl_launch& launch) const override {
     const ThreadCount scope(threads_);
-    const dnnl::stream stream(engine());
+    dnnl::stream stream(engine());
     const auto bound = [&](const Argument& argument) {
       return dnnl::memory(argument.description, engine(), backend::address(launch.bindings[argument.slot]));
     };
@@ -127,6 +128,7 @@ class OnednnKernel : public backend::Kernel {
     if (reorder_ && !gradient_ && launch.pack != 0) reorder(plain, arranged);
     primitive_.execute(stream, arguments);
     if (reorder_ && gradient_) reorder(arranged, plain);
+    stream.wait();
   }
 
  private:

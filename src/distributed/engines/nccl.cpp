@@ -25,10 +25,11 @@ class Nccl final : public Engine {
  public:
   Nccl(data::Shard shard, int device, const Share& share) {
     ncclUniqueId id{};
-    const ncclResult_t made = ncclGetUniqueId(&id);
+    const ncclResult_t made = shard.index == 0 ? ncclGetUniqueId(&id) : ncclSuccess;
     auto words = std::bit_cast<std::array<std::int64_t, sizeof id / sizeof(std::int64_t)>>(id);
     share(words);
     check(made);
+    if (words == decltype(words){}) throw Error("NCCL: the first process could not start it");
     check(cudaSetDevice(device));
     check(ncclCommInitRank(&group_, shard.count, std::bit_cast<ncclUniqueId>(words), shard.index));
     // With priority, a sum starts at once, and does not wait behind the backward pass that it should overlap.
@@ -43,6 +44,7 @@ class Nccl final : public Engine {
       ncclCommAbort(group_);
     } else {
       cudaStreamSynchronize(stream_);
+      ncclCommFinalize(group_);
       ncclCommDestroy(group_);
     }
     cudaStreamDestroy(stream_);
