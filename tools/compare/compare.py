@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs `volute bench` and PyTorch in one go, and prints Volute's speed-ups. It needs torch and torchvision."""
+"""Runs `volute bench` and PyTorch in one go, and prints Volute's speed-ups. It needs torchvision and safetensors."""
 
 import argparse
 import csv
@@ -58,7 +58,9 @@ def least(rounds: list[list[Row]], keys: list[str]) -> list[Row]:
 
 def compare_conv(args: argparse.Namespace) -> None:
     with open(args.shapes, encoding="utf-8-sig") as file:
-        shapes = {shape["name"]: shape for shape in csv.DictReader(file)}
+        lines = file.readlines()
+    dialect = csv.Sniffer().sniff(lines[0], ",;\t")
+    shapes = {shape["name"]: shape for shape in csv.DictReader(lines, dialect=dialect)}
     ours, theirs = [], []
     for _ in range(args.rounds):
         ours.append(list(csv.DictReader(bench(args, "conv", "--shapes", args.shapes, "--filter", args.filter))))
