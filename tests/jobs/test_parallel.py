@@ -47,6 +47,14 @@ class Parallel(JobTest):
                 elif "exp_avg" in name:  # The means of the gradients, and of their squares.
                     self.assertLess(np.linalg.norm(values - alone[name]) / np.linalg.norm(alone[name]), 0.02, name)
 
+    def test_a_job_resumes_with_another_number_of_processes(self):
+        # 33 pictures leave a last batch of 3, which a new job of one process takes and a new job of two leaves out.
+        for first, second in ((1, 2), (2, 1)):
+            out = self.folder / str(first)
+            self.execute(mpirun(first, *self.train(out=out, batch=10, epochs=1)))
+            self.execute(mpirun(second, *self.train(out=out, batch=10, epochs=2, resume=True)))
+            self.assertEqual(len(metrics(out)), 2)
+
     def test_a_process_that_returns_early_ends_the_job(self):
         self.assertIn("process 1 has left the job", self.execute(mpirun(3, RANKS, "leave"), 1))
 

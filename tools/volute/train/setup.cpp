@@ -7,10 +7,12 @@
 #include <volute/runtime.hpp>
 
 #include <algorithm>
+#include <filesystem>
 #include <thread>
 #include <utility>
 
 #include "resources.hpp"
+#include "train/output.hpp"
 
 namespace volute::cli {
 namespace {
@@ -43,6 +45,21 @@ void choose_framing(const TrainOptions& options, Collection& pictures, Classifie
   } else {
     varied.min_area = 0.35;
   }
+}
+
+/// Whether each epoch leaves out a short last batch.
+bool drops_last(const TrainOptions& options, std::int64_t size, int processes) {
+  if (size <= options.batch) return false;
+  // A resumed job keeps the length of its epochs, whatever its number of processes.
+  if (const std::string path = options.out + checkpoint_file; options.resume && std::filesystem::exists(path)) {
+    const TensorMap saved = load(path);
+    if (const auto plan = saved.find("loader/plan"); plan != saved.end()) {
+      const auto batches = plan->second[2].item<std::int64_t>();
+      return batches == size / options.batch;
+    }
+  }
+  // Batch norm cannot learn from one picture.
+  return size % options.batch < (options.sync_batch_norm ? 2 : 2 * processes);
 }
 
 }  // namespace
@@ -78,12 +95,9 @@ Setup::Setup(TrainOptions given, const distributed::World& world)
 }
 
 data::Loader Setup::train_loader() const {
-  // Batch norm cannot learn from one picture.
-  const std::int64_t least = options.sync_batch_norm ? 2 : 2 * shard.count;
-  const std::int64_t size = pictures.train.size();
   return data::Loader(pictures.train, {.batch_size = options.batch,
                                        .shuffle = true,
-                                       .drop_last = size > options.batch && size % options.batch < least,
+                                       .drop_last = drops_last(options, pictures.train.size(), shard.count),
                                        .seed = options.seed,
                                        .workers = options.workers,
                                        .device = device,
