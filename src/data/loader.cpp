@@ -21,7 +21,7 @@ class Loader::Pipeline {
   Pipeline(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
       : options(options),
         samples(dataset->size()),
-        batches((samples + (options.drop_last ? 0 : options.batch_size - 1)) / options.batch_size),
+        batches(samples / options.batch_size + (!options.drop_last && samples % options.batch_size > 0 ? 1 : 0)),
         dataset_(std::move(dataset)) {
     require(batches > 0, "Loader: {} samples make no batch of {}", samples, options.batch_size);
   }
@@ -81,7 +81,9 @@ class Loader::Pipeline {
   }
 
   TensorMap make_batch(std::int64_t number, Collator& collator) {
+    // With no workers this is the caller's thread, whose modes must not change the batch.
     const NoGrad no_grad;
+    const Autocast off(std::nullopt);
     const std::int64_t epoch = number / batches;
     const std::int64_t start = number % batches * options.batch_size;
     const std::int64_t whole = std::min(options.batch_size, samples - start);

@@ -1,5 +1,7 @@
+#include <volute/autograd.hpp>
 #include <volute/data/loader.hpp>
 #include <volute/ops/creation.hpp>
+#include <volute/ops/matmul.hpp>
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
@@ -68,6 +70,22 @@ TEST_CASE("Randomness follows the seed, the epoch and the sample, and not the wo
   CHECK(sorted(take_epoch(in_order, "draw")) == sorted(first));
   data::Loader reseeded(Draws(), {.seed = 8});
   CHECK(sorted(take_epoch(reseeded, "draw")) != sorted(first));
+}
+
+TEST_CASE("The caller's Autocast does not reach the dataset") {
+  struct Products : Draws {
+    [[nodiscard]] TensorMap get(std::int64_t /*index*/, data::Random& /*random*/) const override {
+      return {{"x", matmul(ones({1, 1}), ones({1, 1}))}};
+    }
+  };
+  const Autocast mixed;
+  CHECK(data::Loader(Products(), {.workers = 0}).next().at("x").dtype() == DType::f32);
+}
+
+TEST_CASE("The largest batch size takes the whole dataset") {
+  data::Loader loader(Draws(), {.batch_size = INT64_MAX});
+  CHECK(loader.size() == 1);
+  CHECK(loader.next().at("index").size(0) == 23);
 }
 
 TEST_CASE("A loader goes on from its state, and refuses another's") {
