@@ -15,7 +15,10 @@ namespace fs = std::filesystem;
 /// The file that a path leads to, so that a symbolic link stays one.
 std::string resolve_target(const std::string& path) {
   require(!fs::exists(path) || fs::is_regular_file(path), "it exists, and is not a regular file");
-  return fs::weakly_canonical(fs::absolute(path));
+  // weakly_canonical stops at a link whose target is not there yet. A loop of links has made fs::exists throw.
+  fs::path target = fs::absolute(path);
+  while (fs::is_symlink(target)) target = target.parent_path() / fs::read_symlink(target);
+  return fs::weakly_canonical(target);
 }
 
 }  // namespace

@@ -65,7 +65,8 @@ Metadata Checkpoint::load(const std::string& path) {
       throw;
     }
     runtime::set_random_state(random_state);
-    std::erase_if(notes, [](const auto& note) { return note.first.starts_with(version_key); });
+    std::erase_if(
+        notes, [](const auto& note) { return note.first == version_key || note.first.starts_with(version_key + '/'); });
     return notes;
   });
 }

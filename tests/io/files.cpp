@@ -239,6 +239,25 @@ TEST_CASE("saving keeps a link and the file's permissions") {
   CHECK(fs::status(folder / "target").permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 }
 
+TEST_CASE("saving follows links to a file that is not there yet, and refuses a loop of them") {
+  const ScratchFolder folder;
+  fs::create_symlink("target", folder / "inner");
+  fs::create_symlink("inner", folder / "link");
+  vl::save_bytes(folder / "link", "new");
+  CHECK(fs::is_symlink(folder / "link"));
+  CHECK(read_file(folder / "target") == "new");
+
+  fs::create_symlink("loop", folder / "loop");
+  CHECK_THROWS_WITH(vl::save_bytes(folder / "loop", "new"), ContainsSubstring("loop"));
+}
+
+TEST_CASE("a checkpoint returns metadata whose key begins like its own") {
+  const ScratchFolder folder;
+  const vl::Metadata metadata{{"volute_checkpoint_step", "3"}};
+  vl::Checkpoint().save(folder / "checkpoint", metadata);
+  CHECK(vl::Checkpoint().load(folder / "checkpoint") == metadata);
+}
+
 TEST_CASE("a checkpoint restores every part and the random state, or changes nothing") {
   const ScratchFolder folder;
   const std::string path = folder / "checkpoint";
