@@ -94,7 +94,9 @@ Tensor adaptive_pool(const char* op, vl_pool_mode mode, const Tensor& x, const I
       const std::int64_t length = ((i + 1) * size + sizes[d] - 1) / sizes[d] - start;
       for (std::int64_t k = 0; k < kernel[d]; ++k) {
         cells.push_back(start + std::min(k, length - 1));
-        weights.push_back(k < length ? static_cast<double>(kernel[d]) / static_cast<double>(length) : 0);
+        // The copies of the last cell share its weight, since a weight of 0 would turn an infinity into NaN.
+        const std::int64_t copies = k < length - 1 ? 1 : kernel[d] - length + 1;
+        weights.push_back(static_cast<double>(kernel[d]) / static_cast<double>(length * copies));
       }
     }
     runs = take(runs, axis, tensor(cells, cells.size(), {.device = x.device()}));

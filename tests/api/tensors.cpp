@@ -33,6 +33,11 @@ TEST_CASE("inputs that a stride leaves over get no gradient") {
   }
 }
 
+TEST_CASE("an adaptive average over uneven windows keeps an infinity") {
+  const Tensor x = tensor({1.F, INFINITY, 3.F}).reshape({1, 1, 3});
+  CHECK(values_of(adaptive_avg_pool(x, 2)) == Floats{INFINITY, INFINITY});
+}
+
 TEST_CASE("an empty batch gives zero gradients and leaves the running statistics") {
   const nn::Sequential model(nn::Conv2d(2, 3, 3), nn::BatchNorm2d(3));
   const TensorMap before = model.state_dict();
