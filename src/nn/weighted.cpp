@@ -1,6 +1,8 @@
 #include <volute/nn/weighted.hpp>
 #include <volute/ops.hpp>
 
+#include <algorithm>
+
 #include "nn/common.hpp"
 #include "ops/common.hpp"
 
@@ -15,6 +17,7 @@ class WeightNorm : public Parametrization {
       if (other != axis) axes_.push_back(other);
     }
     length_ = Parameter(lengths().to(weight.value().dtype()));
+    length_.set_requires_grad(weight.requires_grad());
   }
 
   Tensor weight() const override { return multiply(direction_, length_ / lengths(), direction_.value().dtype()); }
@@ -114,7 +117,9 @@ void Weighted::add_spectral_norm(const SpectralNormOptions& options) {
 
 void Weighted::remove_parametrization() {
   if (!parametrization_) return;
+  const std::vector<Parameter> parts = parametrization_->parameters();
   weight = Parameter(effective_weight());
+  weight.set_requires_grad(parts.empty() || std::ranges::any_of(parts, &Parameter::requires_grad));
   parametrization_.reset();
 }
 

@@ -37,6 +37,15 @@ Schedule::Curve one_cycle(double first, double peak, double last, std::int64_t t
   };
 }
 
+Schedule::Curve one_cycle_rates(double max_lr, std::int64_t total_steps, const OneCycleLROptions& options) {
+  require(max_lr >= 0, "OneCycleLR: expected a max_lr that is not negative, not {}", max_lr);
+  require(options.div_factor > 0 && options.final_div_factor > 0,
+          "OneCycleLR: expected a positive div_factor and final_div_factor, not {} and {}", options.div_factor,
+          options.final_div_factor);
+  const double first = max_lr / options.div_factor;
+  return one_cycle(first, max_lr, first / options.final_div_factor, total_steps, options);
+}
+
 }  // namespace
 
 Schedule::Schedule(Optimizer& optimizer, Curve rate, Curve momentum)
@@ -111,9 +120,7 @@ LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
                }) {}
 
 OneCycleLR::OneCycleLR(Optimizer& optimizer, double max_lr, std::int64_t total_steps, const OneCycleLROptions& options)
-    : Schedule(optimizer,
-               one_cycle(max_lr / options.div_factor, max_lr, max_lr / options.div_factor / options.final_div_factor,
-                         total_steps, options),
+    : Schedule(optimizer, one_cycle_rates(max_lr, total_steps, options),
                options.cycle_momentum
                    ? one_cycle(options.max_momentum, options.base_momentum, options.max_momentum, total_steps, options)
                    : Curve()) {}

@@ -123,6 +123,17 @@ TEST_CASE("adding or removing weight norm keeps the layer's function") {
   CHECK(allclose(layer(x), before, 1e-5, 1e-5));
 }
 
+TEST_CASE("adding or removing weight norm leaves a frozen layer frozen, and another trained") {
+  for (const bool trained : {false, true}) {
+    nn::Linear layer(2, 3);
+    layer.set_requires_grad(trained);
+    layer.add_weight_norm();
+    for (const Parameter& parameter : layer.parameters()) CHECK(parameter.requires_grad() == trained);
+    layer.remove_parametrization();
+    CHECK(layer.weight.requires_grad() == trained);
+  }
+}
+
 TEST_CASE("an optimizer follows its model to bf16 and another device, and a snapshot stays") {
   nn::Linear layer(1, 1, {.bias = false});
   nn::init::constant(layer.weight, 8);
@@ -187,6 +198,8 @@ TEST_CASE("bad layers and optimizers are refused, with the values") {
   REFUSED(optimizer.add_param_group(parameters, {}), "another group");
   REFUSED(optimizer.load_state_dict({}), "param_groups.0.lr");
   REFUSED(optim::StepLR(optimizer, 0), "step_size", "0");
+  REFUSED(optim::OneCycleLR(optimizer, -1, 10), "OneCycleLR", "-1");
+  REFUSED(optim::OneCycleLR(optimizer, 1, 10, {.div_factor = 0}), "OneCycleLR", "div_factor");
   REFUSED(optim::clip_grad_norm(parameters, -1), "clip_grad_norm", "-1");
   REFUSED(optim::clip_grad_value(parameters, -1), "clip_grad_value", "-1");
   REFUSED(optim::GradScaler().update(), "GradScaler");
