@@ -103,7 +103,6 @@ void Classifier::build_from(const std::string& path, bool new_head) {
   const bool other_head = count != weights[head].size(0);
   for (const auto& [name, fresh] : network->state_dict()) {
     if (other_head && name.starts_with(head_layer)) weights[name] = fresh;
-    if (name.ends_with("num_batches_tracked")) weights.emplace(name, fresh);  // Older files lack it.
   }
   try {
     network->load_state_dict(weights);
