@@ -64,7 +64,7 @@ VOLUTE_API std::function<void()> register_hook(const Tensor& tensor, std::functi
 struct Function {
   using Tensors = std::vector<Tensor>;
 
-  std::string name = "function";
+  std::string name = "function";  ///< For error messages.
   /// Computes the outputs, with no history, and puts what backward needs in `saved`.
   std::function<Tensors(const Tensors& inputs, Tensors& saved)> forward;
   /// Gives each input a gradient of its shape, or an undefined tensor. Unused outputs get zeros as their gradient.

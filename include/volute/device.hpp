@@ -24,10 +24,10 @@ class VOLUTE_API Device {
   Device() = default;
   /// A backend's name, with an optional index: "cpu", "cuda", "cuda:1".
   explicit Device(std::string_view name);
-  explicit Device(runtime::DeviceState& state) : state_(&state) {}
+  explicit Device(runtime::DeviceState& state) : state_(&state) {}  ///< For the runtime's own use.
 
   [[nodiscard]] const std::string& backend() const;
-  [[nodiscard]] int index() const;
+  [[nodiscard]] int index() const;  ///< Among its backend's devices.
   /// The hardware, and the versions of the backend's libraries.
   [[nodiscard]] std::string description() const;
   /// For the runtime's own use.

@@ -54,7 +54,7 @@ class VOLUTE_API Shape {
     if (size_ == max_rank) refuse_rank();
     (*this)[size_++] = value;
   }
-  void insert(int position, std::int64_t value);
+  void insert(int position, std::int64_t value);  ///< The value ends up at that position.
   void erase(int position);
 
   friend bool operator==(const Shape& a, const Shape& b) = default;

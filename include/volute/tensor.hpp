@@ -101,8 +101,8 @@ class VOLUTE_API [[nodiscard]] Tensor {
 
   /// One size may be -1.
   Tensor reshape(const Shape& shape) const;
-  Tensor flatten(int first = 0, int last = -1) const;
-  Tensor squeeze(int axis) const;
+  Tensor flatten(int first = 0, int last = -1) const;  ///< Merges a run of axes, with both ends included.
+  Tensor squeeze(int axis) const;                      ///< An axis whose size is not 1 stays.
   Tensor unsqueeze(int axis) const;
   Tensor permute(const Ints& axes) const;
   Tensor transpose(int a, int b) const;
@@ -156,7 +156,7 @@ class Operand {
     requires requires(const T& cell) { cell.operator Tensor(); }
   Operand(const T& cell) : tensor_(cell.operator Tensor()) {}
 
-  [[nodiscard]] const std::optional<Scalar>& number() const { return number_; }
+  [[nodiscard]] const std::optional<Scalar>& number() const { return number_; }  ///< Empty for a tensor.
   /// Undefined for a number.
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }
 

@@ -19,10 +19,10 @@ struct LoaderOptions {
   std::int64_t batch_size = 1;  ///< Over all shards. Their parts differ by one at most, and may be empty.
   bool shuffle = false;
   bool drop_last = false;  ///< Leaves out an epoch's last batch if it is short.
-  std::uint64_t seed = 0;
-  int workers = 2;   ///< Threads that prepare and upload batches. With 0 the caller does.
-  int prefetch = 2;  ///< Batches that each worker may be ahead.
-  Device device = {};
+  std::uint64_t seed = 0;  ///< Decides the order, and each sample's Random.
+  int workers = 2;         ///< Threads that prepare and upload batches. With 0 the caller does.
+  int prefetch = 2;        ///< Batches that each worker may be ahead.
+  Device device = {};      ///< Where the batches go.
   Shard shard = {};
 };
 

@@ -14,7 +14,7 @@ namespace volute::models {
 
 /// Tells the ResNets and ResNeXts apart. The defaults give resnet18.
 struct ResNetDesign {
-  std::array<int, 4> blocks = {2, 2, 2, 2};
+  std::array<int, 4> blocks = {2, 2, 2, 2};  ///< In each stage.
   bool bottleneck = false;
   std::int64_t groups = 1;            ///< For bottlenecks only.
   std::int64_t width_per_group = 64;  ///< For bottlenecks only.

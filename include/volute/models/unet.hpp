@@ -10,7 +10,7 @@
 namespace volute::models {
 
 struct UNetDesign {
-  int dimensions = 2;
+  int dimensions = 2;       ///< Spatial axes: 1, 2 or 3.
   std::int64_t width = 32;  ///< The channels at full size. They double at each halving.
   int depth = 4;            ///< How often the size is halved.
 };

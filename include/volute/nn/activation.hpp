@@ -99,7 +99,7 @@ struct VOLUTE_API LogSoftmax : Lambda {
 };
 
 struct PReLUOptions {
-  double init = 0.25;
+  double init = 0.25;  ///< The slope at the start.
   DType dtype = DType::f32;
   Device device = {};
 };

@@ -9,7 +9,7 @@
 namespace volute::nn {
 
 struct MultiheadAttentionOptions {
-  double dropout = 0;
+  double dropout = 0;  ///< Of the attention weights, in training.
   bool bias = true;
   std::optional<std::int64_t> kdim = {};  ///< The features of a key: embed_dim by default.
   std::optional<std::int64_t> vdim = {};  ///< The features of a value: embed_dim by default.
@@ -20,11 +20,11 @@ struct MultiheadAttentionOptions {
 
 /// What one call may attend to, for L queries and S keys. In a bool mask, true bars a key; floats add to the scores.
 struct AttendOptions {
-  Tensor key_padding_mask = {};  ///< [N, S].
-  bool need_weights = true;
-  Tensor attn_mask = {};  ///< [L, S], or [N * heads, L, S].
-  bool average_attn_weights = true;
-  bool is_causal = false;  ///< Query i sees the keys up to i. It needs no attn_mask.
+  Tensor key_padding_mask = {};      ///< [N, S].
+  bool need_weights = true;          ///< Fills in Attended::weights.
+  Tensor attn_mask = {};             ///< [L, S], or [N * heads, L, S].
+  bool average_attn_weights = true;  ///< Over the heads.
+  bool is_causal = false;            ///< Query i sees the keys up to i. It needs no attn_mask.
 };
 
 /// What MultiheadAttention returns.

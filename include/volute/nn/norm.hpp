@@ -15,7 +15,7 @@ class VOLUTE_API Norm : public Layer {
  public:
   Parameter weight;
   Parameter bias;
-  double eps;
+  double eps;  ///< Added to the variance.
 
   void list_members(Members& members) const override;
 
@@ -49,7 +49,7 @@ class VOLUTE_API RunningNorm : public Norm {
 struct BatchNormOptions {
   double eps = 1e-5;
   std::optional<double> momentum = 0.1;
-  bool affine = true;
+  bool affine = true;  ///< Learns a scale and a shift.
   bool track_running_stats = true;
   DType dtype = DType::f32;
   Device device = {};
@@ -79,7 +79,7 @@ using BatchNorm3d = BatchNorm<3>;
 struct InstanceNormOptions {
   double eps = 1e-5;
   std::optional<double> momentum = 0.1;
-  bool affine = false;
+  bool affine = false;  ///< Learns a scale and a shift.
   bool track_running_stats = false;
   DType dtype = DType::f32;
   Device device = {};
@@ -125,7 +125,7 @@ class VOLUTE_API LayerNorm : public Norm {
 
 struct GroupNormOptions {
   double eps = 1e-5;
-  bool affine = true;
+  bool affine = true;  ///< Learns a scale and a shift.
   DType dtype = DType::f32;
   Device device = {};
 };

@@ -23,7 +23,7 @@ struct CrossEntropyOptions {
   Tensor weight = {};                ///< [C]. The mean divides by the sum of the targets' weights.
   std::int64_t ignore_index = -100;  ///< Targets with this value count for nothing.
   Reduction reduction = Reduction::mean;
-  double label_smoothing = 0;
+  double label_smoothing = 0;  ///< The share of each target that is spread over all classes.
 };
 
 /// For logits [C] or [N, C, ...]. Targets are class indices, without the axis C, or probabilities in the logits' shape.

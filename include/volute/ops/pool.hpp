@@ -16,10 +16,10 @@ struct MaxPoolOptions {
 VOLUTE_API Tensor max_pool(const Tensor& x, const Ints& kernel_size, const MaxPoolOptions& options = {});
 
 struct AvgPoolOptions {
-  Ints stride = {};  ///< The kernel size by default.
-  Ints padding = 0;  ///< At most half the kernel.
-  bool ceil_mode = false;
-  bool count_include_pad = true;
+  Ints stride = {};               ///< The kernel size by default.
+  Ints padding = 0;               ///< At most half the kernel.
+  bool ceil_mode = false;         ///< As in MaxPoolOptions.
+  bool count_include_pad = true;  ///< Padding counts in the divisor.
 };
 
 /// The mean of each window.

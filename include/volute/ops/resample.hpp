@@ -28,7 +28,7 @@ enum class GridPadding : std::uint8_t { zeros, border, reflection };
 struct GridSampleOptions {
   Interpolation mode = Interpolation::linear;
   GridPadding padding_mode = GridPadding::zeros;
-  bool align_corners = false;
+  bool align_corners = false;  ///< -1 and 1 are the centres of the corner cells rather than their edges.
 };
 
 /// Reads x at the points of grid [N, H, W, 2] or [N, D, H, W, 3]. A point is (x, y) or (x, y, z), each in [-1, 1].

@@ -12,7 +12,7 @@ namespace volute::optim {
 struct SGDOptions {
   double learning_rate = 1e-3;
   double momentum = 0;
-  double dampening = 0;
+  double dampening = 0;  ///< The momentum takes in 1 - dampening times each gradient but the first.
   double weight_decay = 0;
   bool nesterov = false;
 };
@@ -34,10 +34,10 @@ class VOLUTE_API SGD : public OptimizerWith<SGDOptions> {
 template <bool Decoupled>
 struct AdamOptionsOf {
   double learning_rate = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
+  std::array<double, 2> betas = {0.9, 0.999};  ///< The decays of the mean and of the mean square.
   double eps = 1e-8;
   double weight_decay = Decoupled ? 1e-2 : 0;
-  bool amsgrad = false;
+  bool amsgrad = false;  ///< Divides by the root of the greatest mean square so far.
 };
 
 /// Adam, whose weight decay either adds to the gradient or, if `Decoupled`, shrinks the weight itself.
@@ -60,11 +60,11 @@ using AdamW = AdamOf<true>;
 
 struct RMSpropOptions {
   double learning_rate = 1e-2;
-  double alpha = 0.99;
+  double alpha = 0.99;  ///< The decay of the mean square.
   double eps = 1e-8;
   double weight_decay = 0;
   double momentum = 0;
-  bool centered = false;
+  bool centered = false;  ///< Uses the variance in place of the mean square.
 };
 
 /// Divides the gradient by the root of its running mean square.
