@@ -13,6 +13,7 @@ namespace volute::distributed {
 
 /// The processes of one job, or just this one if no launcher started it. Make one, in main, and use it from one
 /// thread. All processes must make the same calls in the same order; if one leaves early, the others' calls throw.
+/// A program that also calls MPI itself during training must have started it with MPI_THREAD_MULTIPLE.
 class VOLUTE_API World {
  public:
   World();

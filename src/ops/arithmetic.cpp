@@ -76,6 +76,12 @@ Tensor expect_bool(const char* op, const Tensor& x) {
   return x;
 }
 
+// a - quotient * b, where no times an infinite b is nothing.
+Tensor left_over(const Operand& a, const Operand& b, const Tensor& quotient) {
+  if (!is_floating(quotient.dtype())) return fma(-quotient, b, a);
+  return fma(-quotient, where(quotient == 0, zeros_like(quotient), b), a);
+}
+
 }  // namespace
 
 Tensor add(const Operand& a, const Operand& b, DType dtype) {
@@ -179,7 +185,7 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
   Tensor quotient = map(op, VL_DIV, exact, {a, b});
   if (is_floating(dtype)) quotient = floor(quotient);
   // The quotient is one too high if what is left has the wrong sign: integers truncate, and floats round.
-  const Tensor left = fma(-quotient, b, a);
+  const Tensor left = left_over(a, b, quotient);
   const Tensor divisor = b.number() ? full_like(left, *b.number()) : b.tensor();
   return subtract(quotient, ((left < 0) & (divisor > 0)) | ((left > 0) & (divisor < 0)), dtype);
 }
@@ -190,7 +196,11 @@ Tensor remainder(const Operand& a, const Operand& b) {
     const auto widened = [](const Operand& x) { return x.number() ? x : Operand(wide(x.tensor())); };
     return remainder(widened(a), widened(b)).to(quotient.dtype());
   }
-  return fma(-quotient, b, a);
+  const Tensor left = left_over(a, b, quotient);
+  if (!is_floating(left.dtype())) return left;
+  // A quotient past the dtype's whole numbers was rounded, and leaves some multiples of b.
+  const Tensor rest = zero_where(isinf(left), floor_divide(left, b));
+  return left_over(left, b, rest);
 }
 
 Tensor atan2(const Operand& y, const Operand& x) {

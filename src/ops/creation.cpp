@@ -54,6 +54,7 @@ Tensor linspace(double start, double stop, std::int64_t count, const TensorOptio
 }
 
 Tensor eye(std::int64_t size, const TensorOptions& options) {
+  require(size >= 0, "eye: the size {} is negative", size);
   const Tensor places = arange(size, {.device = options.device});
   return (places.unsqueeze(1) == places).to(options.dtype.value_or(DType::f32));
 }

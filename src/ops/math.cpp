@@ -117,11 +117,20 @@ Tensor acos(const Tensor& x) {
   return composite(x, [](const Tensor& v) { return atan2(cosine_of(v), v); });
 }
 Tensor atan(const Tensor& x) { return atan2(x, 1); }
+// Half the argument keeps the exponentials finite wherever the result is.
 Tensor sinh(const Tensor& x) {
-  return composite(x, [](const Tensor& v) { return (expm1(v) - expm1(-v)) * 0.5; });
+  return composite(x, [](const Tensor& v) {
+    const Tensor up = expm1(v * 0.5);
+    const Tensor down = expm1(v * -0.5);
+    return (up - down) * fma(up + down, 0.5, 1);
+  });
 }
 Tensor cosh(const Tensor& x) {
-  return composite(x, [](const Tensor& v) { return (exp(v) + exp(-v)) * 0.5; });
+  return composite(x, [](const Tensor& v) {
+    const Tensor up = exp(v * 0.5);
+    const Tensor down = exp(v * -0.5);
+    return fma(up * 0.5, up, down * 0.5 * down);
+  });
 }
 
 }  // namespace volute

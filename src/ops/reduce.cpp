@@ -204,7 +204,9 @@ Sorted topk(const Tensor& x, std::int64_t k, int axis, bool largest) { return or
 
 bool allclose(const Tensor& a, const Tensor& b, double rtol, double atol) {
   const NoGrad no_grad;
-  const Tensor gap = abs(wide(a) - wide(b));
+  // Integers are subtracted before they are rounded, so that large neighbours differ.
+  const bool whole = !is_floating(a.dtype()) && !is_floating(b.dtype());
+  const Tensor gap = abs(whole ? wide(subtract(a, b, DType::i64)) : wide(a) - wide(b));
   return all((a == b) | (isfinite(gap) & (gap <= fma(abs(wide(b)), rtol, atol)))).item<bool>();
 }
 

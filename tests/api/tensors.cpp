@@ -59,6 +59,15 @@ TEST_CASE("sums of 16-bit numbers are kept in f32") {
   CHECK(ones(70000, {DType::f16}).sum().item<float>() == 70000);
 }
 
+TEST_CASE("remainders, hyperbolic functions and closeness hold at the ends of f32") {
+  const auto of = [](std::vector<float> values) { return tensor(values, std::ssize(values)); };
+  CHECK(remainder(of({2.5, -1, 1e10, -1e10}), of({INFINITY, INFINITY, 3, 7})).to_vector<float>() ==
+        std::vector<float>{2.5, INFINITY, 1, 3});
+  CHECK(allclose(sinh(of({-89, 89})), of({-2.2448064e38, 2.2448064e38})));
+  CHECK(allclose(cosh(of({-89, 89})), of({2.2448064e38, 2.2448064e38})));
+  CHECK_FALSE(allclose(full(1, 1 << 24), full(1, (1 << 24) + 1), 0));
+}
+
 TEST_CASE("batch norm loses nothing to a large mean") {
   const nn::BatchNorm1d layer(3, {.eps = 0, .momentum = 1});
   const Tensor signs = repeat(tensor({-1.F, 1.F}), 512).unsqueeze(1).expand({1024, 3});

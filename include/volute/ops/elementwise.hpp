@@ -21,6 +21,7 @@ VOLUTE_API Tensor lerp(const Tensor& start, const Tensor& end, const Operand& we
 /// An integer tensor may be raised only to a plain number that is not negative, or to a floating power.
 VOLUTE_API Tensor pow(const Operand& base, const Operand& exponent);
 /// The quotient rounded down, and what is left, which has the divisor's sign. An integer divisor of 0 never traps.
+/// An f32 remainder is exact for quotients up to 2^46.
 VOLUTE_API Tensor floor_divide(const Operand& a, const Operand& b);
 VOLUTE_API Tensor remainder(const Operand& a, const Operand& b);
 /// The angle of the point (x, y).
