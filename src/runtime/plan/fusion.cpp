@@ -174,7 +174,7 @@ class Fuser {
       if (repeated && (definition.follows_reduction || !is_trivial(loop, domain(*reader).shape.numel())))
         return "it is broadcast";
     }
-    if (readers.size() == 1 && !lasts && !feeds_op) return nullptr;
+    if ((readers.size() == 1 || loop.is_plain_copy()) && !lasts && !feeds_op) return nullptr;
 
     const std::ptrdiff_t whole = whole_inputs(loop);
     if (whole > (lasts ? 1 : 2)) return "each reader would need several inputs in its place";
