@@ -213,6 +213,27 @@ TEST_CASE("batch norm folds into the weights in inference, once for each value o
   }
 }
 
+TEST_CASE("in inference, SiLU and a squeeze-and-excite gate take no pass of their own") {
+  nn::Sequential expand(nn::Conv2d(16, 32, 1), nn::BatchNorm2d(32), nn::SiLU());
+  nn::Sequential gate(nn::AdaptiveAvgPool2d(1), nn::Conv2d(32, 32, 1), nn::Sigmoid());
+  nn::Sequential project(nn::Conv2d(32, 16, 1));
+  for (nn::Sequential* part : {&expand, &gate, &project}) {
+    part->to(test_device());
+    part->to(vl::DType::f16);
+    part->eval();
+  }
+  const Tensor x = vl::randn({1, 10, 10, 16}, on_device(vl::DType::f16)).permute({0, 3, 1, 2});
+  const auto block = [&] {
+    const Tensor wide = expand(x);
+    return project(wide * gate(wide));
+  };
+  const Tensor tracked = block();
+  const vl::NoGrad no_grad;
+  Tensor y;
+  CHECK(loops_over(2 * x.numel(), [&] { y = block(); }) == 0);
+  CHECK(relative_error(y, tracked) < 2e-3);
+}
+
 TEST_CASE("after warm_up, any thread runs frozen, and a new shape is refused") {
   nn::Sequential net = small_net();
   net.eval();

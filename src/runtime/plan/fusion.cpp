@@ -178,7 +178,9 @@ class Fuser {
 
     const std::ptrdiff_t whole = whole_inputs(loop);
     if (whole > (lasts ? 1 : 2)) return "each reader would need several inputs in its place";
-    if ((lasts || feeds_op || whole == 1) && replaces_an_input(loop))
+    // A gate or a norm would be a pass of its own, whereas an op that is its only reader applies it on the way.
+    const bool on_the_way = !lasts && readers.size() == 1 && whole == 1 && waits_for_later_work(loop);
+    if ((lasts || feeds_op || whole == 1) && !on_the_way && replaces_an_input(loop))
       return "it replaces an input that nothing else needs";
     for (const auto& [reader, operand] : readers) {
       if (reader->kind != RecordKind::op) continue;
@@ -197,6 +199,16 @@ class Fuser {
       return loop.is_whole(port) && size_of(trace_.slots[port.slot].dtype) >= size_of(trace_.slots[slot].dtype) &&
              graph_.serves_only(port.slot, slot);
     });
+  }
+
+  // Whether it needs something that is computed after its whole input, and so cannot join the step that makes that.
+  [[nodiscard]] bool waits_for_later_work(const Loop& loop) const {
+    const auto position = [&](const Port& port) {
+      const int step = port.slot >= 0 ? schedule_.producer[port.slot] : -1;
+      return step >= 0 ? schedule_.steps[step].position : -1;
+    };
+    const Port& latest = *std::ranges::max_element(loop.inputs, {}, position);
+    return position(latest) >= 0 && !loop.is_whole(latest);
   }
 
   [[nodiscard]] bool can_be_prologue(const Record& record, int operand) const {
