@@ -8,7 +8,8 @@ RowProduct::RowProduct(const Sizes& sizes, int parts)
     : panels(sizes),
       sizes_(sizes),
       columns_(even_piece(panels.count, std::max<int64_t>(512 / panels.width, 1)) * panels.width),
-      depth_(even_piece(std::max<int64_t>(sizes.k, 1), 512, step_group)) {
+      depth_(even_piece(std::max<int64_t>(sizes.k, 1), 512, step_group)),
+      streams_weights_(sizes.k * sizes.n > 65536 || sizes.m <= 256) {
   // With small weights the blocks stay in the first cache. Large ones come from afar, and should meet many rows.
   const int64_t weights = sizes.k * sizes.n;
   const int64_t most_rows = weights > 65536 ? 144 : std::clamp<int64_t>(6144 / (depth_ + columns_) / 24 * 24, 24, 192);

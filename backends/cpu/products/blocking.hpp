@@ -98,9 +98,27 @@ class RowProduct {
         const Rows a = left(group, rows, depth, Rows{staged.data(), depth.size()});
         for (int64_t n = columns.begin; n < columns.end; n += panels.width) {
           const float* b = packed + (group * panels.count + n / panels.width) * panels.size + k * panels.width;
-          multiply({a.data, a.stride, 1, b, panels.width, c.data + n - columns.begin, c.stride, rows.size(),
-                    std::min(panels.width, columns.end - n), depth.size(),
-                    bias != nullptr && k == 0 ? bias + group * sizes_.n + n : nullptr, k > 0, &prefetcher});
+          // After a depth's last panel comes the next depth's first, and after the last depth the next job's.
+          const bool wraps = n + panels.width >= columns.end && depth.end < sizes_.k;
+          const int64_t skip = n + panels.width < columns.end ? panels.size
+                               : wraps ? depth_ * panels.width - (n - columns.begin) / panels.width * panels.size
+                                       : panels.size - k * panels.width;
+          const int64_t coming =
+              streams_weights_ ? std::clamp<int64_t>(packed + panels.floats() - b - skip, 0, depth_ * panels.width) : 0;
+          multiply({a.data,
+                    a.stride,
+                    1,
+                    b,
+                    panels.width,
+                    c.data + n - columns.begin,
+                    c.stride,
+                    rows.size(),
+                    std::min(panels.width, columns.end - n),
+                    depth.size(),
+                    bias != nullptr && k == 0 ? bias + group * sizes_.n + n : nullptr,
+                    k > 0,
+                    &prefetcher,
+                    {b + skip, static_cast<std::size_t>(coming)}});
         }
       }
       if (own.data == nullptr) emit(group, rows, columns, c);
@@ -114,6 +132,7 @@ class RowProduct {
   int64_t rows_;
   int64_t columns_;
   int64_t depth_;
+  bool streams_weights_;  // Whether they are read so seldom that they come from afar.
 };
 
 /// A sum whose terms are split between threads, each of which has its own copy of the f32 result.

@@ -133,9 +133,20 @@ class WinogradKernel : public WinogradBase {
             const auto [point, member] = std::div(i, groups.size());
             const float* weights =
                 packed + (((groups.begin + member) * panels_.count + panel) * points + point) * plane();
-            products().multiply({v.at(point, 0, member * source_width_), v.stride, 1, weights, panels_.width,
-                                 m.at(point, 0, member * target_width_), m.stride, tiles.size(), columns.size(),
-                                 depth_});
+            products().multiply({v.at(point, 0, member * source_width_),
+                                 v.stride,
+                                 1,
+                                 weights,
+                                 panels_.width,
+                                 m.at(point, 0, member * target_width_),
+                                 m.stride,
+                                 tiles.size(),
+                                 columns.size(),
+                                 depth_,
+                                 nullptr,
+                                 false,
+                                 nullptr,
+                                 {weights + plane(), static_cast<std::size_t>(point + 1 < points ? plane() : 0)}});
           }
           emit(m, tiles, targets_of(groups, columns), bias.data(), sink);
         }

@@ -18,8 +18,10 @@ namespace {
 
 constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
+constexpr int64_t line = 16;  // In floats.
+
 template <int rows, int vectors>
-HWY_INLINE void multiply_tile(const Multiplication& job, const float* a, float* c) {
+HWY_INLINE void multiply_tile(const Multiplication& job, const float* a, float* c, int64_t fetched) {
   Vector sums[rows][vectors];
   VOLUTE_UNROLL for (int i = 0; i < rows; ++i) {
     VOLUTE_UNROLL for (int j = 0; j < vectors; ++j) {
@@ -29,7 +31,12 @@ HWY_INLINE void multiply_tile(const Multiplication& job, const float* a, float* 
   }
   const float* b = job.b;
   const int64_t a_row = job.a_row;
-  _Pragma("GCC unroll 2") for (int64_t k = job.depth; k > 0; --k, a += job.a_column, b += job.b_row) {
+  const bool fetches = fetched < std::ssize(job.coming);
+  const float* ahead = fetches ? job.coming.data() + fetched : b;
+  const int64_t ahead_step = fetches ? line : 0;
+  _Pragma("GCC unroll 2") for (int64_t k = job.depth; k > 0;
+                               --k, a += job.a_column, b += job.b_row, ahead += ahead_step) {
+    __builtin_prefetch(ahead, 0, 2);
     Vector right[vectors];
     VOLUTE_UNROLL for (int j = 0; j < vectors; ++j) right[j] = read(b + j * lanes);
     VOLUTE_UNROLL for (int i = 0; i < rows; ++i) {
@@ -51,7 +58,8 @@ HWY_NOINLINE void multiply_rows(const Multiplication& given, int64_t row) {
   const Multiplication job = given;
   for (; row + rows <= job.rows; row += rows) {
     if (job.prefetcher != nullptr) job.prefetcher->step();
-    multiply_tile<rows, vectors>(job, job.a + row * job.a_row, job.c + row * job.c_row);
+    multiply_tile<rows, vectors>(job, job.a + row * job.a_row, job.c + row * job.c_row,
+                                 row / row_group * job.depth * line);
   }
   if constexpr (rows > 1) {
     if (row < job.rows) multiply_rows<(rows > row_group ? row_group : rows - 1), vectors>(job, row);

@@ -1,6 +1,8 @@
 // The innermost loops of convolution and matrix products. All data is f32.
 #pragma once
 
+#include <span>
+
 #include "simd/prefetcher.hpp"
 
 namespace volute::cpu {
@@ -19,7 +21,8 @@ struct Multiplication {
   int64_t depth;
   const float* bias = nullptr;
   bool adds = false;
-  Prefetcher* prefetcher = nullptr;  ///< Stepped for each group of rows.
+  Prefetcher* prefetcher = nullptr;    ///< Stepped for each group of rows.
+  std::span<const float> coming = {};  ///< The next b, if it is far away. Each step of the depth asks for a line of it.
 };
 
 constexpr int64_t row_group = 6;
