@@ -79,7 +79,8 @@ void Team::fork(const std::function<void(int)>& run) const {
     for (int step = 1; helps && step < size_; ++step) {
       const int other = (self + step) % size_;
       Share& theirs = shares[other];
-      while (theirs.taken < cuts_ && theirs.taken++ < cuts_) run((other + 1) * cuts_ - ++theirs.taken_by_others);
+      if (theirs.taken >= cuts_) continue;  // Only reading leaves the line in its owner's cache.
+      while (theirs.taken++ < cuts_) run((other + 1) * cuts_ - ++theirs.taken_by_others);
     }
   } catch (...) {
 #pragma omp critical(volute_failure)

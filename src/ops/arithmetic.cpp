@@ -196,7 +196,7 @@ Tensor remainder(const Operand& a, const Operand& b) {
     const auto widened = [](const Operand& x) { return x.number() ? x : Operand(wide(x.tensor())); };
     return remainder(widened(a), widened(b)).to(quotient.dtype());
   }
-  const Tensor left = left_over(a, b, quotient);
+  Tensor left = left_over(a, b, quotient);
   if (!is_floating(left.dtype())) return left;
   // A quotient past the dtype's whole numbers was rounded, and leaves some multiples of b.
   const Tensor rest = zero_where(isinf(left), floor_divide(left, b));

@@ -17,7 +17,7 @@ Tensor sources(std::int64_t size, std::int64_t before, std::int64_t after, Paddi
           "pad: reflecting {} cells needs more than the {} that the axis has", most, size);
   require(mode != PaddingMode::circular || most <= size,
           "pad: wrapping {} cells needs more than the {} that the axis has", most, size);
-  const Tensor place = arange(-before, size + after, 1, {.device = device});
+  Tensor place = arange(-before, size + after, 1, {.device = device});
   if (most <= 0) return place;
   if (mode == PaddingMode::replicate) return clamp(place, 0, size - 1);
   return mode == PaddingMode::reflect ? size - 1 - abs(size - 1 - abs(place)) : remainder(place, size);

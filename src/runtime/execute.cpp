@@ -179,7 +179,9 @@ std::array<Launches, 2> parts_of(const Plan& plan, Launches launches) {
 
 void capture(DeviceState& device, Plan& plan, Launches launches) {
   for (const auto& [sequence, part] : std::views::zip(plan.sequences, parts_of(plan, launches))) {
-    if (part.empty() || (sequence = device.stream().capture(part))) continue;
+    if (part.empty()) continue;
+    sequence = device.stream().capture(part);
+    if (sequence) continue;
     plan.replayable = false;
     return log_line(LogLevel::info, "a plan of {} kernels is not replayed: {}", launches.size(),
                     device.api.last_error());

@@ -60,7 +60,7 @@ TEST_CASE("sums of 16-bit numbers are kept in f32") {
 }
 
 TEST_CASE("remainders, hyperbolic functions and closeness hold at the ends of f32") {
-  const auto of = [](std::vector<float> values) { return tensor(values, std::ssize(values)); };
+  const auto of = [](const std::vector<float>& values) { return tensor(values, std::ssize(values)); };
   CHECK(remainder(of({2.5, -1, 1e10, -1e10}), of({INFINITY, INFINITY, 3, 7})).to_vector<float>() ==
         std::vector<float>{2.5, INFINITY, 1, 3});
   CHECK(allclose(sinh(of({-89, 89})), of({-2.2448064e38, 2.2448064e38})));
