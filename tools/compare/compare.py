@@ -9,6 +9,8 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -48,12 +50,26 @@ def floor_us(args: argparse.Namespace, row: Row) -> float:
     return max(1e6 * float(row["gflop"]) / gflops, 1e3 * float(row["mbytes"]) / bandwidth)
 
 
-def least(rounds: list[list[Row]], keys: list[str]) -> list[Row]:
-    """The first round's rows, with the least time of any round under each key."""
-    return [
-        rows[0] | {key: min((row[key] for row in rows), key=float) for key in keys}
-        for rows in zip(*rounds, strict=True)
-    ]
+def in_turns(
+    args: argparse.Namespace, words: list[str], peer: Callable[[list[Row]], Iterator[Row]], keys: list[str]
+) -> list[tuple[Row, Row]]:
+    """Both sides' rows, with the least time of any round under each key.
+
+    After the first round they take turns name by name, since a shared machine's speed changes within seconds.
+    """
+
+    def ours(wanted: str) -> list[Row]:
+        return list(csv.DictReader(bench(args, *words, "--filter", wanted)))
+
+    first = ours(args.filter)
+    pairs = list(zip(first, peer(first), strict=True))
+    for name in list(dict.fromkeys(row["name"] for row in first)) * (args.rounds - 1):
+        again = [row for row in ours(name) if row["name"] == name]
+        kept = [pair for pair in pairs if pair[0]["name"] == name]
+        for old, new in zip(kept, zip(again, peer(again), strict=True), strict=True):
+            for best, row in zip(old, new, strict=True):
+                best.update({key: min(best[key], row[key], key=float) for key in keys})
+    return pairs
 
 
 def compare_conv(args: argparse.Namespace) -> None:
@@ -61,14 +77,13 @@ def compare_conv(args: argparse.Namespace) -> None:
         lines = file.readlines()
     dialect = csv.Sniffer().sniff(lines[0], ",;\t")
     shapes = {shape["name"]: shape for shape in csv.DictReader(lines, dialect=dialect)}
-    ours, theirs = [], []
-    for _ in range(args.rounds):
-        ours.append(list(csv.DictReader(bench(args, "conv", "--shapes", args.shapes, "--filter", args.filter))))
-        wanted = [shapes[row["name"]] for row in ours[0]]
-        theirs.append(list(torch_conv.rows(wanted, args.device, timing.DTYPES[args.dtype])))
+
+    def peer_rows(rows: list[Row]) -> Iterator[Row]:
+        return torch_conv.rows([shapes[row["name"]] for row in rows], args.device, timing.DTYPES[args.dtype])
+
     speedups = defaultdict(list)
     print("name,path,volute_us,pytorch_us,speedup,forward,data_grad,weight_grad,over_floor")
-    for row, peer in zip(least(ours, PASSES), least(theirs, PASSES), strict=True):
+    for row, peer in in_turns(args, ["conv", "--shapes", args.shapes], peer_rows, PASSES):
         total, peer_total = (sum(float(each[key]) for key in PASSES) for each in (row, peer))
         each_pass = [float(peer[key]) / float(row[key]) for key in PASSES]
         speedups[row["path"]].append(peer_total / total)
@@ -80,13 +95,10 @@ def compare_conv(args: argparse.Namespace) -> None:
 
 def compare_ops(args: argparse.Namespace) -> None:
     keys = ["forward_us", "both_us"]
-    ours, theirs = [], []
-    for _ in range(args.rounds):
-        ours.append(list(csv.DictReader(bench(args, "ops", "--filter", args.filter))))
-        theirs.append(list(torch_ops.rows(ours[0], args.device, timing.DTYPES[args.dtype])))
+    peer_rows = partial(torch_ops.rows, device=args.device, dtype=timing.DTYPES[args.dtype])
     speedups = defaultdict(list)
     print("name,size,layout,forward_us,both_us,forward_speedup,both_speedup")
-    for row, peer in zip(least(ours, keys), least(theirs, keys), strict=True):
+    for row, peer in in_turns(args, ["ops"], peer_rows, keys):
         ratios = [float(peer[key]) / float(row[key]) for key in keys]
         speedups[f"{row['size']}, forward"].append(ratios[0])
         speedups[f"{row['size']}, with backward"].append(ratios[1])
