@@ -11,6 +11,7 @@ namespace {
 void prefetch(const View& view, Extent extent, int64_t size) {
   if (view.column != 1) return;
   if (view.row == extent.columns) extent = {1, extent.count()};
+  if (extent.rows == 1 && extent.columns > tile_size) return;  // The processor follows a long line by itself.
   const bool goes_down = extent.rows > 1 || (view.row > extent.columns && view.row <= 4096);
   const char* row = static_cast<const char*>(view.base) +
                     (view.offset + (goes_down ? 2 * extent.rows * view.row : 2 * tile_size)) * size;

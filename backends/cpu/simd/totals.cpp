@@ -95,12 +95,18 @@ void floats_along_rows(Totals totals, const void* tile, Extent extent, int64_t s
       sums[way] = all(identity<opcode>);
       squares[way] = all(0);
     }
+    auto numbers = hn::FirstN(tag, lanes);  // NaNs are looked for apart, which keeps the extremes' chains short.
     const auto add = [&](int way, Vector value) HWY_ATTR {
       if constexpr (opcode == VL_VARIANCE) {
         value = hn::Sub(value, shift);
         squares[way] = hn::MulAdd(value, value, squares[way]);
       }
-      sums[way] = combine<opcode>(sums[way], value);
+      if constexpr (opcode == VL_MAX || opcode == VL_MIN) {
+        numbers = hn::And(numbers, hn::Eq(value, value));
+        sums[way] = opcode == VL_MAX ? hn::Max(sums[way], value) : hn::Min(sums[way], value);
+      } else {
+        sums[way] = hn::Add(sums[way], value);
+      }
     };
     int64_t c = 0;
     for (; c + ways * lanes <= extent.columns; c += ways * lanes) {
@@ -112,7 +118,7 @@ void floats_along_rows(Totals totals, const void* tile, Extent extent, int64_t s
     double& total = totals.value[r].f;
     if constexpr (opcode == VL_MAX || opcode == VL_MIN) {
       const float extreme = opcode == VL_MAX ? hn::ReduceMax(tag, all_ways) : hn::ReduceMin(tag, all_ways);
-      const double value = hn::AllFalse(tag, hn::IsNaN(all_ways)) ? extreme : NAN;
+      const double value = hn::AllTrue(tag, numbers) ? extreme : NAN;
       if (seen == 0 || std::isnan(value) || (opcode == VL_MAX ? value > total : value < total)) total = value;
     } else {
       total = (seen == 0 ? 0 : total) + hn::ReduceSum(tag, all_ways);
