@@ -289,8 +289,7 @@ void assign_registers(Routine& routine, std::span<const int> kept) {
   const bool prefetches = std::ranges::contains(routine.actions, Kind::prefetch, &Action::kind);
   while (!prefetches && routine.capacity < 4 * tile_size && 2 * routine.capacity * busy_bytes <= 24576)
     routine.capacity *= 2;
-  // A plain reduction only loads, mostly where the values lie.
-  if (routine.value_count == 1 && busy_bytes == sizeof(float) && !kept.empty()) routine.capacity = 8 * tile_size;
+  if (routine.value_count == 1 && busy_bytes == sizeof(float) && !kept.empty()) routine.capacity = plain_tile_size;
   // The extra line keeps registers from falling on the same cache sets.
   const int scale = static_cast<int>(routine.capacity) + 16;
   for (Action& action : routine.actions) action.place *= scale;

@@ -29,7 +29,8 @@ class ReduceKernel : public backend::Kernel {
       if (axis == kept_axis_ || axis == reduced_axis_) continue;
       ((op.program.reduce_axes >> axis & 1U) != 0 ? tiles_ : blocks_).add(program_, axis);
     }
-    const int64_t capacity = program_.capacity();
+    // Columns are walked out of order, so they need prefetching, which suits small tiles.
+    const int64_t capacity = !along_rows_ && program_.capacity() == plain_tile_size ? tile_size : program_.capacity();
     const int64_t columns =
         along_rows_ ? tile_columns(size(reduced_axis_), capacity) : tile_columns(size(kept_axis_), tile_size);
     // Long sums in f32 lose accuracy.

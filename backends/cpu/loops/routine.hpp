@@ -13,6 +13,8 @@ namespace volute::cpu {
 
 /// Every routine takes tiles of this many elements.
 constexpr int64_t tile_size = 512;
+/// The capacity of a plain reduction, which only loads, and mostly where the values lie.
+constexpr int64_t plain_tile_size = 4096;
 /// A tensor with no more than this is likely to be in cache.
 constexpr int64_t cached_elements = 65536;
 constexpr std::size_t most_ports = 64;
