@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "core/fail.hpp"
-#include "runtime/exchange.hpp"
 #include "runtime/record.hpp"
 
 namespace volute::io {
@@ -106,9 +105,6 @@ Tensor decode(std::string_view bytes, const Encoding& encoding, const Shape& sha
 
 std::string_view encode(const Tensor& tensor, std::string& buffer) {
   const std::size_t size = tensor.numel() * size_of(tensor.dtype());
-  if (tensor.device() == Device() && same_steps(runtime::layout_of(tensor), row_major(tensor.shape()))) {
-    return {static_cast<const char*>(runtime::lend(tensor, nullptr).data), size};
-  }
   if (buffer.size() < size) buffer.assign(size, '\0');
   tensor.read(buffer.data(), tensor.dtype());
   return {buffer.data(), size};

@@ -30,7 +30,7 @@ std::uint64_t stored_size(const Shape& shape, const Encoding& encoding);
 
 /// The row-major array in `bytes`, which must hold just that. Integers with no dtype of their own are widened.
 Tensor decode(std::string_view bytes, const Encoding& encoding, const Shape& shape, const Device& device);
-/// The values in row-major order: where they lie, or else in a buffer that the caller can use again.
+/// The values in row-major order, in a buffer that the caller can use again.
 std::string_view encode(const Tensor& tensor, std::string& buffer);
 
 }  // namespace volute::io
