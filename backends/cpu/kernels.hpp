@@ -12,6 +12,7 @@ using KernelPointer = std::unique_ptr<backend::Kernel>;
 
 KernelPointer map_kernel(const vl_task& task);
 KernelPointer reduce_kernel(const vl_task& task);
+/// Pooling, its gradient, and resampling.
 KernelPointer pool_kernel(const vl_task& task);
 /// Gather, scatter-add, cumulative sum and sort.
 KernelPointer line_kernel(const vl_task& task);

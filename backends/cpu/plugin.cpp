@@ -81,6 +81,7 @@ class Device : public backend::Device {
              std::to_string(version.patch));
     info.priority = 10;
     info.is_host = 1;
+    info.resamples = 1;
     info.dlpack_type = 1;  // kDLCPU
     info.dtypes = (2U << VL_BOOL) - 1;
     // Nominal: two vector units at 3.5 GHz, and a core's share of a server's memory.
@@ -95,7 +96,7 @@ class Device : public backend::Device {
     if (task.op_count > 1 || (backend::is_chain(task) && !(is_product && takes_chain(task)))) return {};
     if (op.kind == VL_MAP) return {"map"};
     if (op.kind == VL_REDUCE) return fits_ports(op) ? Names{"reduce"} : Names{};
-    if (op.kind >= VL_GATHER) return {"lines"};
+    if (backend::is_along_axis(op.kind)) return {"lines"};
     if (working_dtype(op.outputs[0].dtype) != VL_F32) return {};
     if (!is_product) return {"pool"};
     return op.kind == VL_MATMUL ? matmul_algorithms(task) : conv_algorithms(task);

@@ -54,6 +54,8 @@ Candidates candidates(Gpu& gpu, const vl_task& task) {
     case VL_POOL:
     case VL_POOL_GRAD:
       return pool_candidates(gpu, task);
+    case VL_RESAMPLE:
+      return resample_candidates(gpu, task);
     default:
       return line_candidates(gpu, task);
   }

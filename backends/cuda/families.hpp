@@ -10,6 +10,7 @@ namespace volute::cuda {
 Candidates loop_candidates(Gpu& gpu, const vl_task& task);
 Candidates batch_candidates(Gpu& gpu, const vl_task& task);
 Candidates pool_candidates(Gpu& gpu, const vl_task& task);
+Candidates resample_candidates(Gpu& gpu, const vl_task& task);
 Candidates line_candidates(Gpu& gpu, const vl_task& task);
 /// Hopper's tensor cores for 16-bit matmul and no-group convolution, with loops around them.
 Candidates gemm_candidates(Gpu& gpu, const vl_task& task);

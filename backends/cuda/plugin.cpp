@@ -33,6 +33,7 @@ class Device final : public backend::Device {
     info.dlpack_type = 2;
     info.dtypes = 0xff;
     info.slow_prepare = 1;
+    info.resamples = 1;
     const double cycles = 1e3 * gpu_.attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * properties.multiprocessors;
     const bool data_centre = properties.architecture % 10 == 0 && properties.architecture < 120;
     info.f32_flops = cycles * (properties.architecture == 80 ? 128 : 256);

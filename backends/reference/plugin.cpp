@@ -44,7 +44,7 @@ class Kernel : public backend::Kernel {
         return run_scatter_add(op_, launch);
       case VL_CUMSUM:
         return run_cumsum(op_, launch);
-      case VL_ARGSORT:
+      default:
         return run_argsort(op_, launch);
     }
   }

@@ -187,7 +187,11 @@ typedef enum vl_op_kind {
   VL_GATHER,      /* x, index -> y, where y[.., i, ..] = x[.., index[.., i, ..], ..] */
   VL_SCATTER_ADD, /* x, index -> y, where y[.., index[.., i, ..], ..] += x[.., i, ..]; y holds values already */
   VL_CUMSUM,      /* x -> y, of one dtype */
-  VL_ARGSORT      /* x -> the first indices of its stable order, as many as the output holds. NaN is greatest. */
+  VL_ARGSORT,     /* x -> the first indices of its stable order, as many as the output holds. NaN is greatest. */
+  /* x [N, D, H, W, C], bands, weights -> y [N, D', H', W', C], all dense and aligned. It filters the three axes apart.
+   * bands is i32 [D' + H' + W', 3], with a row for each place along each axis of y: the first cell that it reads, how
+   * many it reads, which may be none, and where their weights begin. weights is f32, or f64 for an x of f64. */
+  VL_RESAMPLE
 } vl_op_kind;
 
 typedef struct vl_op {
@@ -277,6 +281,7 @@ typedef struct vl_device_info {
   int32_t dlpack_type;  /* The DLDeviceType, if buffers are plain addresses; otherwise 0. */
   uint32_t dtypes;      /* Bit i is set if the device has vl_dtype i. */
   int32_t slow_prepare; /* Whether to prepare a plan's kernels on several threads. */
+  int32_t resamples;    /* Whether to offer VL_RESAMPLE. Otherwise the core makes it from gathers. */
   /* Nominal peak rates, for the profiler's floor; 0 if unknown. */
   double bytes_per_second;
   double f32_flops;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/bands.hpp"
 #include "ops/common.hpp"
 
 namespace volute {
@@ -75,36 +76,41 @@ Tensor pool(const char* op, vl_pool_mode mode, const Tensor& x, const Ints& kern
   return pooling.forward(x);
 }
 
-// Where the windows differ in size or overlap, it first copies each one's cells to a run of equal length.
+// Each output averages, or takes the greatest of, all the cells that it overlaps.
+Bands even_windows(std::int64_t size, std::int64_t count) {
+  Bands bands;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t start = i * size / count;
+    const std::int64_t length = ((i + 1) * size + count - 1) / count - start;
+    bands.begin(start);
+    for (std::int64_t k = 0; k < length; ++k) bands.add(1 / static_cast<double>(length));
+  }
+  return bands;
+}
+
 Tensor adaptive_pool(const char* op, vl_pool_mode mode, const Tensor& x, const Ints& output_size) {
   expect_floating(op, x);
   const Ints sizes = per_dimension(op, "output size", output_size, spatial_rank(op, x.shape()), 1);
-  Ints kernel = sizes;
-  Tensor runs = x;
-  for (int d = 0, axis = 2; d < sizes.size(); ++d, ++axis) {
-    const std::int64_t size = x.size(axis);
-    require(size > 0, "{}: the input of shape {} is empty", op, x.shape());
-    kernel[d] = size / sizes[d];
-    if (size % sizes[d] == 0) continue;
-    kernel[d] += 2;
-    std::vector<std::int64_t> cells;
-    std::vector<double> weights;
-    for (std::int64_t i = 0; i < sizes[d]; ++i) {
-      const std::int64_t start = i * size / sizes[d];
-      const std::int64_t length = ((i + 1) * size + sizes[d] - 1) / sizes[d] - start;
-      for (std::int64_t k = 0; k < kernel[d]; ++k) {
-        cells.push_back(start + std::min(k, length - 1));
-        // The copies of the last cell share its weight, since a weight of 0 would turn an infinity into NaN.
-        const std::int64_t copies = k < length - 1 ? 1 : kernel[d] - length + 1;
-        weights.push_back(static_cast<double>(kernel[d]) / static_cast<double>(length * copies));
-      }
-    }
-    runs = take(runs, axis, tensor(cells, cells.size(), {.device = x.device()}));
-    if (mode != VL_POOL_MAX)
-      runs *= along_axis(tensor(weights, weights.size(), {wide(x.dtype()), x.device()}), axis, x.rank());
-  }
+  require(row_length(x.shape(), ~3U) > 0, "{}: the input of shape {} is empty", op, x.shape());
   if (mode != VL_POOL_MAX && sizes.numel() == 1) return mean_over(x, ~3U, x.dtype());
-  return pool(op, mode, runs, kernel, {}).to(x.dtype());
+  Ints kernel = sizes;
+  bool divides = true;
+  for (int d = 0; d < sizes.size(); ++d) {
+    kernel[d] = x.size(d + 2) / sizes[d];
+    divides &= x.size(d + 2) % sizes[d] == 0;
+  }
+  if (divides) return pool(op, mode, x, kernel, {});
+
+  std::vector<Bands> axes;
+  for (int d = 0; d < sizes.size(); ++d) axes.push_back(even_windows(x.size(d + 2), sizes[d]));
+  if (mode != VL_POOL_MAX) return filter_axes(op, x, std::move(axes));
+  Tensor runs = x;
+  for (int d = 0; d < sizes.size(); ++d) {
+    if (x.size(d + 2) % sizes[d] == 0) continue;
+    runs = axes[d].unfold(runs, d + 2);
+    kernel[d] = runs.size(d + 2) / sizes[d];
+  }
+  return pool(op, mode, runs, kernel, {});
 }
 
 }  // namespace

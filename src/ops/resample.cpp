@@ -1,61 +1,36 @@
-#include <volute/autograd.hpp>
-#include <volute/ops/conv.hpp>
 #include <volute/ops/join.hpp>
 #include <volute/ops/resample.hpp>
 
 #include <algorithm>
 #include <cmath>
 
+#include "ops/bands.hpp"
 #include "ops/common.hpp"
 
 namespace volute {
 namespace {
 
 // `step` is how far the input moves for each cell of the output.
-Tensor resize_axis(const Tensor& x, int axis, std::int64_t count, double step, const InterpolateOptions& options) {
-  const std::int64_t size = x.size(axis);
+Bands resizing(std::int64_t size, std::int64_t count, double step, const InterpolateOptions& options) {
   const auto last = static_cast<double>(size - 1);
   const bool nearest = options.mode == Interpolation::nearest;
-  if (count == size) return x;
-  if (nearest && count % size == 0 && step == static_cast<double>(size) / static_cast<double>(count))
-    return repeat_interleave(x, count / size, axis);
+  if (count == size) return Bands::identity(size);
   if (options.align_corners) step = count > 1 ? last / static_cast<double>(count - 1) : 0;
-  std::vector<std::int64_t> cells(count);
-  std::vector<double> weights(count);
+  // PyTorch finds the nearest cell in f32, and models that it trained expect the same one.
+  const bool rounds = nearest && (count % size != 0 || step != static_cast<double>(size) / static_cast<double>(count));
+  Bands bands;
   for (std::int64_t i = 0; i < count; ++i) {
     const auto place = static_cast<double>(i);
-    // PyTorch finds the nearest cell in f32, and models that it trained expect the same one.
-    double source = nearest ? static_cast<float>(place) * static_cast<float>(step) : place * step;
-    if (!nearest && !options.align_corners) source += (step - 1) / 2;
+    double source = rounds    ? static_cast<float>(place) * static_cast<float>(step)
+                    : nearest ? (place + 0.5) * step
+                              : place * step + (options.align_corners ? 0 : (step - 1) / 2);
     source = std::clamp(source, 0.0, last);
-    cells[i] = static_cast<std::int64_t>(source);
-    weights[i] = source - std::floor(source);
+    const double fraction = nearest ? 0 : source - std::floor(source);
+    bands.begin(static_cast<std::int64_t>(source));
+    bands.add(1 - fraction);
+    if (fraction > 0) bands.add(fraction);
   }
-  const Tensor low = tensor(cells, count, {.device = x.device()});
-  if (nearest) return take(x, axis, low);
-  const Tensor weight = along_axis(tensor(weights, count, {wide(x.dtype()), x.device()}), axis, x.rank());
-  return lerp(take(x, axis, low), take(x, axis, low + 1), weight);
-}
-
-// Enlarging by whole factors is a depthwise transposed convolution, which makes one pass over the result. A linear
-// filter needs factors that are 1 or even.
-Tensor enlarge(const Tensor& x, const Ints& factors, bool linear) {
-  const Autocast off(std::nullopt);
-  Tensor filter = ones(Shape::filled(x.rank(), 1), {.device = x.device()});
-  Ints cut = factors;
-  std::vector<std::int64_t> margins(2 * factors.size());
-  for (int d = 0; d < factors.size(); ++d) {
-    const std::int64_t f = factors[d];
-    const bool blends = linear && f > 1;
-    const Tensor distance = abs(arange(0.5 - f, f, 1, filter.options()));
-    filter = filter * along_axis(blends ? 1 - distance / f : ones(f, filter.options()), d + 2, x.rank());
-    cut[d] = blends ? 3 * f / 2 : 0;
-    std::fill_n(margins.end() - 2 * d - 2, 2, blends ? 1 : 0);
-  }
-  Shape shape = filter.shape();
-  shape[0] = x.size(1);
-  return conv_transpose(pad(x, margins, PaddingMode::replicate), filter.to(x.dtype()).expand(shape),
-                        {.stride = factors, .padding = cut, .groups = x.size(1)});
+  return bands;
 }
 
 // From [-1, 1] to the cells of an axis.
@@ -89,10 +64,7 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   require(options.mode == Interpolation::linear || !options.align_corners, "{}: only the linear mode aligns corners",
           op);
   if (options.mode == Interpolation::linear) expect_floating(op, x);
-  const bool linear = options.mode == Interpolation::linear;
-  Ints counts;
-  Ints whole_factors;
-  std::vector<double> steps;
+  std::vector<Bands> axes;
   for (int d = 0; d < dimensions; ++d) {
     const auto size = static_cast<double>(x.size(d + 2));
     const double factor = factors.empty() ? 0 : factors[d % factors.size()];
@@ -101,19 +73,10 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
                              : std::floor(size * factor);
     require(size > 0 && count >= 1 && count < 0x1p31, "{}: axis {} of the shape {} cannot become {} cells", op, d + 2,
             x.shape(), count);
-    counts.push_back(static_cast<std::int64_t>(count));
-    steps.push_back(factors.empty() ? size / count : 1 / factor);
-    const double ratio = factors.empty() ? count / size : factor;
-    if (ratio == 1 || ratio == 2 || ratio == 4 || (ratio == 3 && !linear)) whole_factors.push_back(std::lround(ratio));
+    axes.push_back(resizing(x.size(d + 2), static_cast<std::int64_t>(count),
+                            factors.empty() ? size / count : 1 / factor, options));
   }
-  // Convolution is slow in f64.
-  const bool convolves = is_floating(x.dtype()) && x.dtype() != DType::f64 && x.numel() > 0 && !options.align_corners;
-  if (convolves && whole_factors.size() == dimensions && counts != Ints(x.shape().begin() + 2, x.shape().end())) {
-    return enlarge(x, whole_factors, linear);
-  }
-  Tensor y = x;
-  for (int d = dimensions - 1; d >= 0; --d) y = resize_axis(y, d + 2, counts[d], steps[d], options);
-  return y.to(x.dtype());
+  return filter_axes(op, x, std::move(axes));
 }
 
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options) {

@@ -45,7 +45,7 @@ class DeviceState {
   Lru<const Kernel> kernels{4096};
   Lru<Plan> plans{16384};  ///< Weighed in kernels.
   Lru<const bool> supported{4096};
-  std::array<std::atomic<bool>, VL_ARGSORT + 1> has_fallen_back{};  ///< By op kind.
+  std::array<std::atomic<bool>, VL_RESAMPLE + 1> has_fallen_back{};  ///< By op kind.
 
   /// The fields of WorkStats.
   struct {

@@ -79,6 +79,9 @@ std::pair<Tensor, Tensor> pool(const vl_pool& pool, const Tensor& x, const Shape
 /// `taps` is undefined for averages.
 Tensor pool_grad(const vl_pool& pool, const Tensor& dy, const Tensor& taps, const Shape& result);
 
+/// VL_RESAMPLE on x [N, C, D, H, W]. The result is channels-last, or undefined if the backend declines.
+Tensor resample(const Tensor& x, const Tensor& bands, const Tensor& weights, const Shape& result);
+
 /// These work along an axis of tensors that have one rank and agree in size along the others; expand an index to fit.
 /// Indices are i64 and are clamped, so pass a user's through check_indices.
 Tensor gather(const Tensor& x, int axis, const Tensor& index);

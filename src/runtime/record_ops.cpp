@@ -22,6 +22,7 @@ struct Call {
 
 bool supported(const Call& call) {
   DeviceState& device = value_of(call.inputs[0]).device;
+  if (call.op.kind == VL_RESAMPLE && device.info.resamples == 0) return false;
   Hash key;
   add_parameters(key.add(settings().fingerprint()).add_each(call.shape), call.op);
   for (const Tensor& input : call.inputs) key.add(view_of(input).geometry.hash, input.dtype());
@@ -62,7 +63,8 @@ Tensor submit(const Call& call) {
   const Layout layout = row_major(call.shape);
   if (call.shape.numel() == 0 || std::ranges::any_of(call.inputs, [](const Tensor& x) { return x.numel() == 0; })) {
     if (call.taps != nullptr) *call.taps = fill(Literal{0}, layout, taps_dtype(call.op.pool), Device(device));
-    if (call.inputs.size() == 3) return arrange(call.inputs[2], layout, call.dtype);  // A bias, or a scatter's base.
+    if (call.inputs.size() == 3 && call.op.kind != VL_RESAMPLE)
+      return arrange(call.inputs[2], layout, call.dtype);  // A bias, or a scatter's base.
     return fill(Literal{0}, layout, call.dtype, Device(device));
   }
   if (!supported(call)) return fall_back(call);
@@ -75,6 +77,15 @@ Tensor submit(const Call& call) {
 }
 
 Tensor permute(const Tensor& x, const Ints& order) { return view(x, permuted(layout_of(x), order)); }
+
+// Whether the core must compose a call, whose tensors were all permuted by `order`, from other ops.
+bool needs_lowering(Call call, const Ints& order) {
+  if (call.shape.numel() == 0 || call.inputs[0].numel() == 0 || call.inputs[1].numel() == 0) return false;
+  call.shape = permuted(row_major(call.shape), order).shape;
+  if (supported(call)) return false;
+  ++value_of(call.inputs[0]).device.counts.lowered_ops;
+  return true;
+}
 
 // Runs a call whose tensors were all permuted by `order`, and gives its result the caller's axes again.
 Tensor in_order(Call call, const Ints& order) {
@@ -155,11 +166,7 @@ Tensor conv(vl_op_kind kind, const vl_conv& conv, std::initializer_list<Tensor> 
     if (input.defined()) call.inputs.push_back(spatial(input));
   }
   const Ints order = channels_last_order(result.size());
-  if (lower && result.numel() > 0 && call.inputs[0].numel() > 0 && call.inputs[1].numel() > 0 &&
-      !supported({call.op, call.inputs, permuted(row_major(result), order).shape, call.dtype})) {
-    ++value_of(call.inputs[0]).device.counts.lowered_ops;
-    return arrange(lower(), channels_last(result), call.dtype);
-  }
+  if (lower && needs_lowering(call, order)) return arrange(lower(), channels_last(result), call.dtype);
   return in_order(std::move(call), order);
 }
 
@@ -176,6 +183,12 @@ Tensor pool_grad(const vl_pool& pool, const Tensor& dy, const Tensor& taps, cons
   call.op.pool = pool;
   if (taps.defined()) call.inputs.push_back(spatial(taps));
   return in_order(std::move(call), channels_last_order(result.size()));
+}
+
+Tensor resample(const Tensor& x, const Tensor& bands, const Tensor& weights, const Shape& result) {
+  Call call{op_of(VL_RESAMPLE), {spatial(x), bands, weights}, result, x.dtype()};
+  const Ints order = channels_last_order(result.size());
+  return needs_lowering(call, order) ? Tensor() : in_order(std::move(call), order);
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {

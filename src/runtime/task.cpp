@@ -104,8 +104,8 @@ void add_parameters(Hash& hash, const vl_op& op) {
 }
 
 const char* name_of(vl_op_kind kind) {
-  return std::array{"map",  "reduce",    "matmul", "conv_forward", "conv_data_grad", "conv_weight_grad",
-                    "pool", "pool_grad", "gather", "scatter_add",  "cumsum",         "argsort"}[kind];
+  return std::array{"map",       "reduce", "matmul",      "conv_forward", "conv_data_grad", "conv_weight_grad", "pool",
+                    "pool_grad", "gather", "scatter_add", "cumsum",       "argsort",        "resample"}[kind];
 }
 
 DType taps_dtype(const vl_pool& pool) { return backend::volume(pool.window.kernel) > 256 ? DType::i32 : DType::u8; }

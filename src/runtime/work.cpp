@@ -56,6 +56,7 @@ std::string details(const Op& op) {
   if (kind == VL_MATMUL) return text("{} k{}", sizes(op.outputs[0]), op.inputs[0].shape[2]);
   if (kind == VL_POOL || kind == VL_POOL_GRAD)
     return text("n{} c{} {}", pool.batch, pool.channels, window(pool.window));
+  if (kind == VL_RESAMPLE) return text("{} from {}", sizes(op.outputs[0]), sizes(op.inputs[0]));
   if (!backend::is_conv(kind)) return text("{} along {}", sizes(op.outputs[0]), op.head.axis);
   return text("n{} c{}>{} g{} {}", conv.batch, conv.in_channels, conv.out_channels, conv.groups, window(conv.window));
 }

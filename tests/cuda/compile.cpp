@@ -62,7 +62,8 @@ void train_and_index(const vl::Device& device) {
   model.to(device);
   vl::optim::AdamW optimizer(model.parameters());
   const vl::Autocast mixed;
-  const vl::Tensor scores = model(vl::randn({8, 64, 8, 8}, {.device = device}));
+  const vl::Tensor scores =
+      model(vl::interpolate(vl::randn({8, 64, 6, 6}, {.device = device}).to(vl::DType::bf16), {.size = 8}));
   const vl::Tensor ranked = vl::cumsum(vl::sort(scores).values, 1);
   vl::cross_entropy(ranked, vl::randint(0, 8, {8}, {.device = device})).backward();
   optimizer.step();
@@ -79,8 +80,8 @@ TEST_CASE("each family of kernels compiles for Ampere and for Hopper") {
 
   for (const std::string& failure : own.failures) FAIL_CHECK(failure);
   // Where cuDNN has no plan, as here, its first candidate is plain loops.
-  std::set<std::string> expected{"cudnn",  "argsort", "batch", "cumsum", "depthwise",
-                                 "gather", "tiles",   "loop",  "pool",   "scatter"};
+  std::set<std::string> expected{"cudnn", "argsort", "batch", "cumsum",   "depthwise", "gather",
+                                 "tiles", "loop",    "pool",  "resample", "scatter"};
   if (hopper) expected.insert("gemm");
   CHECK(own.families == expected);
 }

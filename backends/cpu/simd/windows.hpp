@@ -1,32 +1,39 @@
-// Pooling and its gradient, for all channels of one pixel.
+// Pooling, its gradient and resampling, for a run of pixels along the last axis.
 #pragma once
 
 #include <volute/backend.h>
 
 #include <cstdint>
+#include <span>
 
 namespace volute::cpu {
 
-/// A pixel that adds to the one being made.
+/// What a step along some axes adds to a pixel that is read.
 struct Cell {
   std::int64_t offset;  ///< Of its first channel.
   std::int32_t place;   ///< In the kernel.
-  float share;          ///< Its weight in an average.
+  float share;          ///< Its weight in a sum.
+
+  [[nodiscard]] Cell then(const Cell& next) const {
+    return {offset + next.offset, place + next.place, share * next.share};
+  }
 };
 
-struct Window {
+/// Each pixel is made from its own columns of the same rows.
+struct Windows {
   const void* from;
-  const Cell* cells;
-  std::int64_t cell_count;
+  std::span<const Cell> rows;
+  const Cell* columns;
+  std::span<const std::int64_t> bounds;  ///< Where each pixel's columns begin, and where the last one's end.
   void* to;
-  std::int64_t offset;  ///< Of the pixel being made.
+  std::int64_t offset;  ///< Of the first pixel.
   std::int64_t channels;
   void* taps;  ///< Written by max pooling unless null, and read by its gradient.
 };
 
-using Pool = void (*)(const Window&);
+using Pool = void (*)(const Windows&);
 
 /// For f32, bf16 and f16, with taps of u8 or i32.
-Pool pool_for(vl_op_kind kind, vl_pool_mode mode, vl_dtype dtype, vl_dtype taps);
+Pool pool_for(const vl_op& op, vl_dtype taps);
 
 }  // namespace volute::cpu

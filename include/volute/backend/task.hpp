@@ -39,6 +39,8 @@ inline constexpr std::array opcodes{VL_OPCODES(VL_OPCODE_INFO)};
 constexpr bool is_reduction(vl_opcode opcode) { return opcode >= VL_SUM; }
 
 constexpr bool is_conv(vl_op_kind kind) { return kind >= VL_CONV_FORWARD && kind <= VL_CONV_WEIGHT_GRAD; }
+/// Whether ops of this kind work along vl_op::axis.
+constexpr bool is_along_axis(vl_op_kind kind) { return kind >= VL_GATHER && kind <= VL_ARGSORT; }
 
 inline std::span<const vl_tensor> inputs(const vl_op& op) { return {op.inputs, op.inputs + op.input_count}; }
 inline std::span<const vl_tensor> outputs(const vl_op& op) { return {op.outputs, op.outputs + op.output_count}; }

@@ -1,4 +1,4 @@
-// The three convolution passes on the three paths, and pooling.
+// The three convolution passes on the three paths, pooling and resampling.
 #include <fmt/format.h>
 #include <volute/autograd.hpp>
 #include <volute/ops.hpp>
@@ -240,6 +240,16 @@ void add_pool_cases(Table& table, Random& random, int count) {
                              {{1, 4, 18, 19}, 17, 1},
                              {{2, 7, 5, 6, 7}, 3, 2, 1}}) {
     add_pools(table, "", row, {DType::f32});
+  }
+  for (const auto& [input, size] :
+       {std::pair<Shape, Ints>{{2, 80, 7, 9}, {16, 4}}, {{3, 3, 41}, {7}}, {{2, 6, 3, 5, 4}, {5, 5, 9}}}) {
+    table.add(fmt::format("resample {} to {}", word(input), word(size)), floats, [=](Trial& t) {
+      const Tensor x = t.image(input).requiring_grad();
+      t.expect_gradients(adaptive_avg_pool(x, size), {{"x", x}});
+      for (const auto mode : {Interpolation::nearest, Interpolation::linear}) {
+        t.expect_gradients(interpolate(x, {.size = size, .mode = mode}), {{"x", x}});
+      }
+    });
   }
   table.add("pool max special", main_floats, [](Trial& t) {
     for (const Tensor& input : {t.among({2, 16, 8, 8}, {-INFINITY, -INFINITY, -INFINITY, 1}),

@@ -1,0 +1,102 @@
+#include "ops/bands.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+
+#include "ops/common.hpp"
+
+namespace volute {
+namespace {
+
+std::int64_t longest_run(const Bands& bands) { return std::ranges::max(bands.runs, {}, &Bands::Run::count).count; }
+
+Tensor filter_by_gathering(const Tensor& x, int axis, const Bands& bands) {
+  if (std::ssize(bands.runs) == x.size(axis)) return x;
+  const Tensor cells = bands.unfold(x, axis);
+  if (!is_floating(x.dtype())) return cells;
+  const std::int64_t width = longest_run(bands);
+  std::vector<double> padded;
+  for (const Bands::Run& run : bands.runs) {
+    for (std::int64_t k = 0; k < width; ++k) padded.push_back(k < run.count ? bands.weights[run.first_weight + k] : 0);
+  }
+  const Tensor weights = along_axis(tensor(padded, padded.size(), {wide(x.dtype()), x.device()}), axis, x.rank());
+  // A weight of 0 would turn an infinity into NaN.
+  const Tensor terms = zero_where(weights == 0, cells * weights);
+  Shape shape(x.shape().begin(), x.shape().begin() + axis);
+  for (const std::int64_t size : {std::ssize(bands.runs), width}) shape.push_back(size);
+  for (int later = axis + 1; later < x.rank(); ++later) shape.push_back(x.size(later));
+  return terms.reshape(shape).sum(axis + 1);
+}
+
+// Undefined if the backend has no such op.
+Tensor filter_at_once(const Tensor& x, const std::vector<Bands>& axes, const Shape& result) {
+  std::vector<std::int32_t> table;
+  std::vector<double> weights;
+  const auto append = [&](const Bands& bands) {
+    for (const Bands::Run& run : bands.runs) {
+      for (const std::int64_t number : {run.first, run.count, run.first_weight + std::ssize(weights)})
+        table.push_back(static_cast<std::int32_t>(number));
+    }
+    weights.append_range(bands.weights);
+  };
+  Tensor volumes = x;
+  Shape shape{result[0], result[1], 1, 1, 1};
+  std::ranges::copy_backward(result | std::views::drop(2), shape.end());
+  for (; volumes.rank() < shape.size(); volumes = volumes.unsqueeze(2)) append(Bands::identity(1));
+  std::ranges::for_each(axes, append);
+  if (std::max(std::ssize(weights), std::ranges::max(x.shape())) > std::numeric_limits<std::int32_t>::max()) return {};
+  const Tensor y = runtime::resample(volumes, tensor(table, {std::ssize(table) / 3, 3}, {.device = x.device()}),
+                                     tensor(weights, weights.size(), {wide(x.dtype()), x.device()}), shape);
+  return y.defined() ? y.reshape(result) : y;
+}
+
+}  // namespace
+
+Bands Bands::identity(std::int64_t size) {
+  Bands bands;
+  for (std::int64_t i = 0; i < size; ++i) {
+    bands.begin(i);
+    bands.add(1);
+  }
+  return bands;
+}
+
+Bands Bands::transposed(std::int64_t size) const {
+  Bands back;
+  auto first = runs.begin();
+  for (std::int64_t cell = 0; cell < size; ++cell) {
+    while (first != runs.end() && first->first + first->count <= cell) ++first;
+    back.begin(first - runs.begin());
+    for (auto run = first; run != runs.end() && run->first <= cell; ++run)
+      back.add(weights[run->first_weight + cell - run->first]);
+  }
+  return back;
+}
+
+Tensor Bands::unfold(const Tensor& x, int axis) const {
+  const std::int64_t width = longest_run(*this);
+  std::vector<std::int64_t> cells;
+  for (const Run& run : runs) {
+    for (std::int64_t k = 0; k < width; ++k) cells.push_back(run.first + std::min(k, run.count - 1));
+  }
+  return take(x, axis, tensor(cells, cells.size(), {.device = x.device()}));
+}
+
+Tensor filter_axes(const char* op, const Tensor& x, std::vector<Bands> axes) {
+  Shape shape = x.shape();
+  for (int axis = 2; axis < x.rank(); ++axis) shape[axis] = std::ssize(axes[axis - 2].runs);
+  if (shape == x.shape()) return x;
+  Tensor y = is_floating(x.dtype()) ? filter_at_once(x.detach(), axes, shape) : Tensor();
+  if (!y.defined()) {
+    y = x.detach();
+    for (int axis = x.rank() - 1; axis >= 2; --axis) y = filter_by_gathering(y, axis, axes[axis - 2]);
+  }
+  return History(op, y.to(x.dtype())).wrt(x, [op, axes = std::move(axes), input = x.shape()](const Tensor& dy) {
+    std::vector<Bands> back;
+    for (int axis = 2; axis < input.size(); ++axis) back.push_back(axes[axis - 2].transposed(input[axis]));
+    return filter_axes(op, dy, std::move(back));
+  });
+}
+
+}  // namespace volute
