@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "autograd/node.hpp"
+#include "autograd/sum.hpp"
 #include "core/fail.hpp"
 #include "runtime/queue.hpp"
 #include "runtime/record.hpp"
@@ -59,14 +60,14 @@ class Pass {
 
   // Returns the targets' gradients.
   std::vector<Tensor> run(const Tensor& seed) {
-    gradient(root_.body().edge) = seed;
+    gradient(root_.body().edge).add(seed);
     std::for_each(order_.rbegin(), order_.rend(), [&](int i) {
       visit(entries_[i]);
       runtime::Queue::feed_idle_devices();
     });
     std::vector<Tensor> results;
     if (targets_ == nullptr) return results;
-    for (const Tensor& target : *targets_) results.push_back(gradient(target.body().edge));
+    for (const Tensor& target : *targets_) results.push_back(gradient(target.body().edge).total());
     return results;
   }
 
@@ -89,7 +90,7 @@ class Pass {
     return entries_[number];
   }
 
-  Tensor& gradient(const Edge& edge) {
+  GradientSum& gradient(const Edge& edge) {
     const std::size_t first = entry(edge).first_gradient;
     return gradients_[first + edge.output];
   }
@@ -108,24 +109,27 @@ class Pass {
   void visit(Entry& current) {
     if (std::exchange(current.visited, true) || !current.needed) return;
     Node& node = *current.node;
-    const std::span grads(&gradients_[current.first_gradient], node.output_count);
+    const std::span sums(&gradients_[current.first_gradient], node.output_count);
+    for (GradientSum& sum : sums) grads_.push_back(std::exchange(sum.total(), {}));
+
     for (const auto& [output, function] : std::vector(node.hooks)) {
-      Tensor& grad = grads[output];
+      Tensor& grad = grads_[output];
       const Tensor other = grad.defined() && *function ? std::function(*function)(grad) : Tensor();
       if (other.defined()) grad = fitted("hook", other, grad.shape(), grad.dtype());
     }
-    if (std::ranges::any_of(grads, &Tensor::defined)) {
-      if (!node.leaf) apply_rules(node, grads);
-      if (node.leaf && targets_ == nullptr) accumulate(*node.leaf, grads[0]);
+    if (std::ranges::any_of(grads_, &Tensor::defined)) {
+      if (!node.leaf) apply_rules(node);
+      if (node.leaf && targets_ == nullptr) accumulate(*node.leaf, grads_[0]);
     }
-    if (!current.is_target) std::ranges::fill(grads, Tensor());
+    for (std::size_t i = 0; current.is_target && i < sums.size(); ++i) sums[i].add(grads_[i]);
+    grads_.clear();
     // A leaf need not wait for its turn, and whoever hooks it can start early.
     for (const Node::Input& input : node.inputs) {
       if (input.edge.source && node_of(input.edge)->leaf && --entry(input.edge).readers == 0) visit(entry(input.edge));
     }
   }
 
-  void apply_rules(Node& node, std::span<const Tensor> grads) {
+  void apply_rules(Node& node) {
     std::size_t first_input = 0;
     std::size_t first_saved = 0;
     bool ran = false;
@@ -140,12 +144,10 @@ class Pass {
       for (std::size_t i = first_saved - part.saved; i < first_saved; ++i)
         saved_.push_back(node.saved[i].restore(&node));
       results_.resize(part.inputs);
-      part.rule({grads, saved_, needed_, results_});
+      part.rule({grads_, saved_, needed_, results_});
       for (std::size_t i = 0; i < part.inputs; ++i) {
         if (needed_[i] == 0 || !results_[i].defined()) continue;
-        Tensor result = fitted(node.op, std::move(results_[i]), inputs[i].shape, inputs[i].dtype);
-        Tensor& sum = gradient(inputs[i].edge);
-        sum = sum.defined() ? sum + result : std::move(result);
+        gradient(inputs[i].edge).add(fitted(node.op, std::move(results_[i]), inputs[i].shape, inputs[i].dtype));
       }
       saved_.clear();
       results_.clear();
@@ -162,8 +164,9 @@ class Pass {
   Numbering numbers_;
   std::vector<Entry> entries_;
   std::vector<int> order_;  // The oldest node first.
-  std::vector<Tensor> gradients_;
+  std::vector<GradientSum> gradients_;
   // What the current rule is given.
+  std::vector<Tensor> grads_;
   std::vector<Tensor> saved_;
   std::vector<char> needed_;
   std::vector<Tensor> results_;

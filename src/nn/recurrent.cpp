@@ -2,7 +2,7 @@
 #include <volute/ops.hpp>
 
 #include "nn/common.hpp"
-#include "runtime/record.hpp"
+#include "ops/common.hpp"
 
 namespace volute::nn {
 
@@ -67,9 +67,10 @@ Tensor Recurrent::run_layers(Tensor sequence, States& states, Cell cell) const {
     for (const Tensor& state : states) current.push_back(state[i]);
     // The inputs' share of the gates does not depend on the state, so it is one large product.
     std::vector<Tensor> steps = unbind(linear(sequence, weights[i].weight_ih, weights[i].bias_ih));
+    const auto [weight, bias] = std::pair(autocast(weights[i].weight_hh), autocast(weights[i].bias_hh));
     for (std::size_t t = 0; t < steps.size(); ++t) {
       Tensor& step = steps[i % directions() == 1 ? steps.size() - 1 - t : t];
-      cell(step, linear(current[0], weights[i].weight_hh, weights[i].bias_hh), current);
+      cell(step, linear(current[0], weight, bias), current);
       step = current[0];
     }
     for (std::size_t k = 0; k < states.size(); ++k) last[k].push_back(current[k]);

@@ -1,6 +1,7 @@
 #include <volute/ops/matmul.hpp>
 #include <volute/ops/signal.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -8,7 +9,51 @@
 
 namespace volute {
 
-// The frames are multiplied by the Fourier basis, which at the usual sizes suits the hardware as well as an FFT.
+namespace {
+
+// [n_fft, signals, frames], which overlap in the memory of the signals.
+Tensor frames_of(const Tensor& signals, std::int64_t n_fft, std::int64_t hop) {
+  const Layout& layout = layout_of(signals);
+  const std::int64_t length = signals.size(1);
+  const std::int64_t frames = (length - n_fft) / hop + 1;
+  const std::int64_t step = layout.strides[1];
+  const Layout framed{
+      {n_fft, signals.size(0), frames}, {step, layout.strides[0], std::min(hop, length) * step}, layout.offset};
+  return History("stft", runtime::view(signals, framed)).wrt(signals, [=](const Tensor& dy) {
+    const TensorOptions there{.device = dy.device()};
+    const Tensor places = (arange(frames, there) * hop).unsqueeze(1) + arange(n_fft, there);
+    return spread(dy.permute({1, 2, 0}).flatten(1), 1, places.flatten(), length);
+  });
+}
+
+// The real and imaginary parts of the n-th root of unity to these powers.
+std::pair<Tensor, Tensor> roots(const Tensor& powers, std::int64_t n, DType dtype) {
+  const Tensor angles = multiply(remainder(powers, n), -2 * std::numbers::pi / static_cast<double>(n), dtype);
+  return {cos(angles), sin(angles)};
+}
+
+// The first frequencies of each column of x, as [frequencies, 2, columns]. It is one step of Cooley and Tukey's method:
+// transforms of `outer` samples that lie `inner` apart, then of `inner` neighbours, each as a matrix product.
+Tensor fourier(const Tensor& x, std::int64_t frequencies) {
+  const auto [n, columns] = std::pair(x.size(0), x.size(1));
+  auto outer = static_cast<std::int64_t>(std::sqrt(n));
+  while (n % outer != 0) --outer;
+  const std::int64_t inner = n / outer;
+  const std::int64_t high = (frequencies + outer - 1) / outer;
+  const auto count = [&](std::int64_t stop) { return arange(stop, {.device = x.device()}); };
+
+  const auto [real, imaginary] = roots(count(outer).unsqueeze(1) * count(outer), outer, x.dtype());
+  const Tensor first = stack({real, imaginary}, 1).reshape({2 * outer, outer});
+  const Tensor halfway = matmul(first, x.reshape({outer, inner * columns})).reshape({outer, 2 * inner, columns});
+  const Tensor frequency = count(high * outer).reshape({high, outer, 1}).transpose(0, 1);
+  const auto [c, s] = roots(frequency * count(inner), n, x.dtype());
+  const Tensor second = cat({c, -s, s, c}, 2).reshape({outer, 2 * high, 2 * inner});
+  const Tensor spectrum = matmul(second, halfway).reshape({outer, high, 2, columns}).transpose(0, 1);
+  return spectrum.flatten(0, 1).slice(0, 0, frequencies);
+}
+
+}  // namespace
+
 Tensor stft(const Tensor& x, std::int64_t n_fft, const StftOptions& options) {
   constexpr const char* op = "stft";
   expect_floating(op, x);
@@ -22,26 +67,24 @@ Tensor stft(const Tensor& x, std::int64_t n_fft, const StftOptions& options) {
   const Tensor signal = options.center ? pad(wide(x), {n_fft / 2, n_fft / 2}, options.pad_mode) : wide(x);
   require(signal.size(-1) >= n_fft, "{}: {} samples do not fill a frame of {}", op, signal.size(-1), n_fft);
 
-  const auto count = [&](std::int64_t stop) { return arange(stop, {.device = x.device()}); };
-  const std::int64_t frames = (signal.size(-1) - n_fft) / hop + 1;
-  const std::int64_t frequencies = options.onesided ? n_fft / 2 + 1 : n_fft;
-  const Tensor times = count(length) + (n_fft - length) / 2;
-  const Tensor angles = multiply(remainder(times.unsqueeze(1) * count(frequencies), n_fft),
-                                 -2 * std::numbers::pi / static_cast<double>(n_fft), *real.dtype);
-  const double scale = options.normalized ? 1 / std::sqrt(n_fft) : 1;
-  const Tensor basis =
-      stack({cos(angles), sin(angles)}, -1).flatten(1) * multiply(window, scale, *real.dtype).unsqueeze(1);
-
   Shape shape = x.shape();
-  shape[x.rank() - 1] = frames;
-  shape.push_back(length);
-  const Tensor framed =
-      take(signal, x.rank() - 1, ((count(frames) * hop).unsqueeze(1) + times).flatten()).reshape(shape);
-  shape[x.rank()] = frequencies;
-  shape.push_back(2);
+  shape[x.rank() - 1] = 1;
+  const Tensor frames = frames_of(signal.reshape({shape.numel(), signal.size(-1)}), n_fft, hop);
+  const std::int64_t margin = (n_fft - length) / 2;
+  const Tensor weights = multiply(window, options.normalized ? 1 / std::sqrt(n_fft) : 1, *real.dtype);
+  const Tensor weighted = frames * along_axis(pad(weights, {margin, n_fft - length - margin}), 0, 3);
   const DType dtype = summed(x.dtype());
   const Autocast off(std::nullopt);
-  return matmul(framed, basis).reshape(shape).transpose(-3, -2).to(dtype);
+  const std::int64_t frequencies = options.onesided ? n_fft / 2 + 1 : n_fft;
+  const Tensor spectra = fourier(arranged(weighted, row_major(frames.shape()), *real.dtype).flatten(1), frequencies);
+
+  shape[x.rank() - 1] = frequencies;
+  shape.push_back(frames.size(2));
+  shape.push_back(2);
+  return spectra.reshape({frequencies, 2, frames.size(1), frames.size(2)})
+      .permute({2, 0, 3, 1})
+      .reshape(shape)
+      .to(dtype);
 }
 
 Tensor hann_window(std::int64_t length, bool periodic, const TensorOptions& options) {

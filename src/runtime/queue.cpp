@@ -27,6 +27,9 @@ constexpr Cap hard_cap{32768, std::size_t{4} << 30};
 constexpr std::size_t first_portion = 128;
 constexpr std::size_t last_portion = 512;
 
+// A matrix that is used more often than this is in a loop, so its packed copy is kept even in training.
+constexpr int products_before_keeping = 8;
+
 void expect_computed(const Value& value) {
   if (value.failure) fail("a tensor was used that could not be computed: {}", *value.failure);
 }
@@ -55,8 +58,7 @@ Tensor Queue::add_result(DType dtype, const Geometry& geometry) {
   return Tensor(new TensorBody(std::move(value), geometry));
 }
 
-Tensor Queue::append(const Form& form, const Geometry& geometry, std::span<const Use> uses, const vl_op* op,
-                     Tensor* taps) {
+Tensor Queue::append(Form form, const Geometry& geometry, std::span<const Use> uses, const vl_op* op, Tensor* taps) {
   for (const Use& use : uses) {
     if (use.value != nullptr && use.value->origin != this && use.value->pending) use.value->origin->flush();
   }
@@ -78,6 +80,9 @@ Tensor Queue::append(const Form& form, const Geometry& geometry, std::span<const
     hash_.add((slot * 4 + static_cast<int>(use.kind)) * 4 + start);
     if (use.kind != InputKind::scalar) hash_.add(use.geometry != nullptr ? use.geometry->hash : use.number.i);
   }
+
+  if (op != nullptr && op->kind == VL_MATMUL && uses[1].geometry->footprint == uses[1].value->count)
+    form.constant_weight |= ++trace_.slots[trace_.inputs[first_input + 1].slot].products > products_before_keeping;
 
   const bool new_phase = std::exchange(last_thread_phase_, this_thread().phase) != this_thread().phase;
   const int phase = trace_.records.empty() ? 0 : trace_.records.back().phase + static_cast<int>(new_phase);

@@ -32,7 +32,7 @@ class Queue {
   static Queue& of(DeviceState& device);
 
   /// Records an op whose result is dense in `geometry`. It flushes the queues of other threads that make its inputs.
-  Tensor append(const Form& form, const Geometry& geometry, std::span<const Use> uses, const vl_op* op = nullptr,
+  Tensor append(Form form, const Geometry& geometry, std::span<const Use> uses, const vl_op* op = nullptr,
                 Tensor* taps = nullptr);
   /// Puts a tensor in a cell. Should the tensor fail to be computed, the cell goes back to what it held.
   void rebind(const std::shared_ptr<Cell>& cell, const Tensor& tensor);

@@ -75,6 +75,7 @@ struct Slot {
   DType dtype;
   bool stable = false;  ///< As it was when it entered the trace.
   bool read = false;
+  int products = 0;  ///< How many have had the whole of it as their right-hand matrix.
 };
 
 struct Trace {

@@ -60,6 +60,23 @@ TEST_CASE("only the gradients that are asked for are computed") {
   CHECK(records({w}) < records({w, x}));
 }
 
+TEST_CASE("a matrix that a loop uses gets its gradient from one product, whichever way round it is used") {
+  const Tensor w = randn({256, 256}).requiring_grad();
+  const Tensor rows = randn({40, 1, 256});
+  for (const int transposing : {0, 25, 40}) {
+    Tensor y = zeros({});
+    for (int i = 0; i < 40; ++i) y += (i < transposing ? linear(rows[i], w) : matmul(rows[i], w)).sum();
+    synchronize();
+    reset_peak_memory({});
+    const std::size_t before = memory_stats({}).used_bytes;
+    const Tensor dw = grad(y, {w})[0];
+    synchronize();
+    if (transposing != 25) CHECK(memory_stats({}).peak_bytes - before < 6 * w.numel() * sizeof(float));
+    const Tensor expected = rows.slice(0, 0, transposing).sum(0) + rows.slice(0, transposing).sum(0).transpose(0, 1);
+    CHECK(allclose(dw, expected, 1e-4, 1e-4));
+  }
+}
+
 TEST_CASE("backward frees what was saved, though the loss lives") {
   const Tensor x = ones({256, 256}).requiring_grad();
   const auto used = [] {

@@ -65,7 +65,7 @@ vl::Device forward_only() { return altered("forward-only", decline<VL_CONV_DATA_
 TEST_CASE("cpu agrees with the reference", "[cpu]") {
   const vl::check::Report report = expect_to_pass(device_or_skip("cpu"));
   CHECK(report.skipped.empty());
-  CHECK(report.lowered.empty());
+  for (const std::string& name : report.lowered) CHECK(name.ends_with("f64"));
 }
 
 TEST_CASE("cpu agrees with the reference at any thread count", "[threads]") {

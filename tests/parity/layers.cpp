@@ -133,6 +133,7 @@ TEST_CASE("attention and recurrent layers", "[layers]") {
              (nn::LSTM(3, 4, {2, true, true, 0, true})), "(lambda y, state: (y, *state))(*m(a, (b, c)))",
              all(m(a, {b, c})))
           .wide(),
+      MODULE("r(12, 2, 3)", "nn.GRU(3, 8)", nn::GRU(3, 8), "m(a)", all(m(a))).wide(),
       MODULE("r(5, 2, 3)", "nn.GRU(3, 4, 2, False, dropout=1)", (nn::GRU(3, 4, {2, false, false, 1})), "m(a)",
              all(m(a)))
           .wide(),

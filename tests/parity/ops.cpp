@@ -322,6 +322,10 @@ TEST_CASE("pooling, resampling and spectra", "[ops]") {
          grid_sample(a, b, {Interpolation::nearest, GridPadding::reflection, true})),
       OP("r(2, 2, 3, 4, 5), u(-1.2, 1.2, 2, 3, 2, 4, 3)", "F.grid_sample(a, b)", grid_sample(a, b)),
       OP("r(2, 100), r(12)", "torch.view_as_real(a.stft(16, 5, 12, b, return_complex=True))", stft(a, 16, {5, 12, b})),
+      OP("r(2, 3, 52)", "torch.view_as_real((2 * a).flatten(0, 1).stft(13, 3, center=False, return_complex=True))",
+         stft(2 * a, 13, {.hop_length = 3, .center = false}).flatten(0, 1)),
+      OP("r(64)", "torch.view_as_real((a * a).stft(32, 8, center=False, return_complex=True))",
+         stft(a * a, 32, {.center = false})),
       OP("r(70)", "torch.view_as_real(a.stft(15, center=False, normalized=True, onesided=False, return_complex=True))",
          stft(a, 15, {.center = false, .normalized = true, .onesided = false})),
   });

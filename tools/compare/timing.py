@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16, "f64": torch.float64}
 Work = Callable[[], object]
 
 

@@ -2,7 +2,7 @@
 
 #include <volute/backend/task.hpp>
 
-#include "simd/exp.hpp"
+#include "simd/fits.hpp"
 #include "simd/products.hpp"
 
 #ifdef VOLUTE_XBYAK
@@ -185,6 +185,8 @@ class Generator : public Xbyak::CodeGenerator {
   }
   const Register& one() { return constant(std::bit_cast<std::uint32_t>(1.F)); }
 
+  Address number(float value) { return ptr_b[word(std::bit_cast<std::uint32_t>(value))]; }
+
   void emit_constants() {
     L(constants_);
     for (const std::uint32_t word : words_) dd(word);
@@ -210,19 +212,39 @@ class Generator : public Xbyak::CodeGenerator {
     choose(to, a, unordered, a, constant(0x7FFF0000), to);
   }
 
-  // The same operations as exp() in simd/math-inl.hpp, for AVX-512.
+  // The next four do the same operations as simd/math-inl.hpp, for AVX-512.
+  void limit(const Register& to, const Register& a, float low, float high) {
+    vmaxps(to, constant(std::bit_cast<std::uint32_t>(low)), a);
+    vminps(to, constant(std::bit_cast<std::uint32_t>(high)), to);
+  }
+
+  void polynomial(const Register& to, const Register& x, std::span<const float> terms) {
+    vbroadcastss(to, ptr[word(std::bit_cast<std::uint32_t>(terms[0]))]);
+    for (const float term : terms.subspan(1)) vfmadd213ps(to, x, number(term));
+  }
+
   void exponential(const Register& to, const Register& a) {
     const Register& twos = truth_;
     const Register& rest = mask_;
-    const auto number = [&](float value) { return ptr_b[word(std::bit_cast<std::uint32_t>(value))]; };
-    vmaxps(rest, constant(std::bit_cast<std::uint32_t>(exp_least)), a);
-    vminps(rest, constant(std::bit_cast<std::uint32_t>(exp_most)), rest);
+    limit(rest, a, exp_least, exp_most);
     vmulps(twos, rest, number(std::numbers::log2e_v<float>));
     vrndscaleps(twos, twos, to_nearest);
     for (const float part : minus_ln2) vfmadd231ps(rest, twos, number(part));
-    vbroadcastss(to, ptr[word(std::bit_cast<std::uint32_t>(exp_terms[0]))]);
-    for (const float term : std::span(exp_terms).subspan(1)) vfmadd213ps(to, rest, number(term));
+    polynomial(to, rest, exp_terms);
     vscalefps(to, to, twos);
+  }
+
+  template <std::size_t count>
+  void saturating(const Register& to, const Register& a, const Saturating<count>& fit) {
+    const Register& x = mask_;
+    const Register& square = truth_;
+    limit(x, a, -fit.bound, fit.bound);
+    vmulps(square, x, x);
+    polynomial(to, square, fit.above);
+    vmulps(to, to, x);
+    polynomial(x, square, fit.below);
+    vdivps(to, to, x);
+    limit(to, to, -1, 1);
   }
 
   void compute(const Register& to, const vl_instruction& instruction) {
@@ -252,6 +274,10 @@ class Generator : public Xbyak::CodeGenerator {
         exponential(to, to);
         vaddps(to, to, one());
         return vdivps(to, spare_, to);
+      case VL_TANH:
+        return saturating(to, a, tanh_fit);
+      case VL_ERF:
+        return saturating(to, a, erf_fit);
       case VL_FMA:
         vmovaps(to, c);
         return vfmadd231ps(to, a, b);
@@ -283,7 +309,7 @@ class Generator : public Xbyak::CodeGenerator {
   bool wide_ = lanes_ == 16;
   Register zero_ = vector(0);
   Register spare_ = vector(1);
-  Register truth_ = vector(2);  // AVX-512 has mask registers for these two, and uses them for exp.
+  Register truth_ = vector(2);  // AVX-512 has mask registers for these two, and uses them in functions.
   Register mask_ = vector(3);
   std::vector<Register> values_;
   Reg64 spans_;
@@ -297,7 +323,7 @@ class Generator : public Xbyak::CodeGenerator {
 
 bool is_native(vl_opcode opcode, vl_dtype result) {
   if (products().lanes < 8) return false;
-  if (opcode == VL_EXP || opcode == VL_SIGMOID) return products().lanes == 16;
+  if (opcode == VL_EXP || (opcode >= VL_TANH && opcode <= VL_SIGMOID)) return products().lanes == 16;
   if (opcode == VL_CAST) return result == VL_BF16 || result == VL_F16 || result == VL_BOOL;
   return opcode == VL_NEG || opcode == VL_ABS || opcode == VL_SQRT || opcode == VL_RSQRT ||
          (opcode >= VL_FMA && opcode <= VL_WHERE);

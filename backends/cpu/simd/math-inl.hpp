@@ -12,7 +12,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "simd/exp.hpp"
+#include "simd/fits.hpp"
 #include "simd/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -39,7 +39,7 @@ HWY_INLINE hn::Mask<Tag> within(Vector x, float low, float high) {
 }
 
 template <std::size_t count>
-HWY_INLINE Vector polynomial(Vector x, const float (&highest_first)[count]) {
+HWY_INLINE Vector polynomial(Vector x, const std::array<float, count>& highest_first) {
   Vector sum = all(highest_first[0]);
   VOLUTE_UNROLL for (std::size_t i = 1; i < count; ++i) sum = hn::MulAdd(sum, x, all(highest_first[i]));
   return sum;
@@ -71,18 +71,15 @@ HWY_INLINE Vector exp(Vector x) {
 
 HWY_INLINE Vector sigmoid(Vector x) { return hn::Div(all(1), hn::Add(all(1), exp(hn::Neg(x)))); }
 
-// A minimax fit of erf(x) / x in x squared. Beyond 3.92, erf rounds to 1.
-HWY_INLINE Vector erf(Vector x) {
+template <std::size_t count>
+HWY_INLINE Vector saturating(Vector x, const Saturating<count>& fit) {
+  x = limited(x, -fit.bound, fit.bound);
   const Vector square = hn::Mul(x, x);
-  const Vector above =
-      polynomial(square, {2.05017172e-6F, 2.84883525e-4F, 3.76547266e-3F, 0.0527482961F, 0.19040257F, 1.12837915F});
-  const Vector below =
-      polynomial(square, {3.80926278e-5F, 1.16250793e-3F, 0.0149689261F, 0.114107581F, 0.502072625F, 1});
-  const Vector size = hn::Min(hn::Div(hn::Mul(hn::Abs(x), above), below), all(1));
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::CopySign(hn::IfThenElse(hn::Gt(square, all(15.36F)), all(1), size), x));
+  return limited(hn::Div(hn::Mul(polynomial(square, fit.above), x), polynomial(square, fit.below)), -1, 1);
 }
 
-HWY_INLINE Vector tanh(Vector x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(tag, limited(x, -10, 10))); }
+HWY_INLINE Vector erf(Vector x) { return saturating(x, erf_fit); }
+HWY_INLINE Vector tanh(Vector x) { return saturating(x, tanh_fit); }
 
 HWY_INLINE Vector expm1(Vector x) {
   return checked(hn::Expm1(tag, x), within(x, -80, 80), x, x, [](double a, double) { return std::expm1(a); });
