@@ -44,7 +44,7 @@ Tensor of_labels(const char* op, const Tensor& scores, const Tensor& normalizer,
           scores.shape(), target.dtype(), target.shape());
   const Tensor ignored = target == options.ignore_index;
   const Tensor labels = zero_where(ignored, target.to(DType::i64));
-  runtime::check_indices(op, labels, classes);
+  if (!runtime::is_plainly_within(target, classes)) runtime::check_indices(op, labels, classes);
   // Floats are quicker to compare.
   const DType place = classes <= 1 << 24 ? DType::f32 : DType::i64;
   const Tensor places = arange(classes, {.device = target.device()}).to(place);

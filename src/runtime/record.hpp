@@ -93,6 +93,8 @@ Tensor argsort(const Tensor& x, int axis, bool descending, std::int64_t count);
 /// Has the device check that each index is in [0, size). If one is not, this thread's cell updates have no effect until
 /// its next read from that device, which throws and names `op`, a string literal.
 void check_indices(const char* op, const Tensor& index, std::int64_t size);
+/// Whether the host can see at a glance that they are, which costs less than recording the check.
+bool is_plainly_within(const Tensor& index, std::int64_t size);
 
 /// Copies host memory in row-major order to a device.
 Tensor upload(const void* data, const Shape& shape, DType dtype, const Device& device);

@@ -1,4 +1,5 @@
 // The primitives that become maps and reductions.
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -144,8 +145,19 @@ Tensor update(const Tensor& base, const std::function<Layout(const Layout&)>& re
   return overwrite(copy(base, whole, base.dtype()), part, shows_base ? Argument(apart) : values);
 }
 
+bool is_plainly_within(const Tensor& index, std::int64_t size) {
+  constexpr std::int64_t most = 4096;
+  const auto& [value, geometry] = view_of(index);
+  if (!value->device.is_host() || value->dtype != DType::i64 || !geometry.dense || geometry.footprint > most ||
+      value->pending || !value->memory.owned()) {
+    return false;
+  }
+  const auto* first = backend::address<const std::int64_t>(value->memory.at()) + geometry.layout.offset;
+  return std::all_of(first, first + geometry.footprint, [&](std::int64_t place) { return place >= 0 && place < size; });
+}
+
 void check_indices(const char* op, const Tensor& index, std::int64_t size) {
-  if (index.numel() == 0) return;
+  if (index.numel() == 0 || is_plainly_within(index, size)) return;
   constexpr DType i64 = DType::i64;
   Queue& queue = Queue::of(value_of(index).device);
   const std::int64_t check = queue.add_check(op, size);

@@ -49,10 +49,12 @@ class Parallel(JobTest):
 
     def test_a_job_resumes_with_another_number_of_processes(self):
         # 33 pictures leave a last batch of 3, which a new job of one process takes and a new job of two leaves out.
+        # This model's last maps have one pixel, so batch norm would refuse the process that got one picture.
+        options = {"model": "resnet18", "size": 8, "batch": 10}
         for first, second in ((1, 2), (2, 1)):
             out = self.folder / str(first)
-            self.execute(mpirun(first, *self.train(out=out, batch=10, epochs=1)))
-            self.execute(mpirun(second, *self.train(out=out, batch=10, epochs=2, resume=True)))
+            self.execute(mpirun(first, *self.train(out=out, epochs=1, **options)))
+            self.execute(mpirun(second, *self.train(out=out, epochs=2, resume=True, **options)))
             self.assertEqual(len(metrics(out)), 2)
 
     def test_a_process_that_returns_early_ends_the_job(self):

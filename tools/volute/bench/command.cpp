@@ -14,7 +14,7 @@ void add_bench(CLI::App& app) {
   const auto add = [&](const char* name, const char* description, void (*run)(const BenchOptions&)) {
     CLI::App* command = bench.add_subcommand(name, description)->callback([options, run] { run(*options); });
     command->add_option("--device", options->device, "Such as cpu, cuda or cuda:1");
-    command->add_option("--dtype", options->dtype)->check(CLI::IsMember({"f32", "bf16", "f16"}));
+    command->add_option("--dtype", options->dtype)->check(CLI::IsMember({"f32", "bf16", "f16", "f64"}));
     return command;
   };
 

@@ -48,18 +48,15 @@ void choose_framing(const TrainOptions& options, Collection& pictures, Classifie
 }
 
 /// Whether each epoch leaves out a short last batch.
-bool drops_last(const TrainOptions& options, std::int64_t size, int processes) {
-  if (size <= options.batch) return false;
+bool drops_last(const Setup& setup) {
+  const TrainOptions& options = setup.options;
   // A resumed job keeps the length of its epochs, whatever its number of processes.
   if (const std::string path = options.out + checkpoint_file; options.resume && std::filesystem::exists(path)) {
     const TensorMap saved = load(path);
-    if (const auto plan = saved.find("loader/plan"); plan != saved.end()) {
-      const auto batches = plan->second[2].item<std::int64_t>();
-      return batches == size / options.batch;
-    }
+    if (const auto plan = saved.find("loader/plan"); plan != saved.end())
+      return plan->second[2].item<std::int64_t>() == setup.pictures.train.size() / options.batch;
   }
-  // Batch norm cannot learn from one picture.
-  return size % options.batch < (options.sync_batch_norm ? 2 : 2 * processes);
+  return setup.has_useless_last_batch();
 }
 
 }  // namespace
@@ -94,10 +91,16 @@ Setup::Setup(TrainOptions given, const distributed::World& world)
   if (options.rate == 0) options.rate = options.weights.empty() && classifier.model == small_model ? 5e-3 : 1e-3;
 }
 
+bool Setup::has_useless_last_batch() const {
+  const std::int64_t size = pictures.train.size();
+  // Batch norm cannot learn from one picture.
+  return size > options.batch && size % options.batch < (options.sync_batch_norm ? 2 : 2 * shard.count);
+}
+
 data::Loader Setup::train_loader() const {
   return data::Loader(pictures.train, {.batch_size = options.batch,
                                        .shuffle = true,
-                                       .drop_last = drops_last(options, pictures.train.size(), shard.count),
+                                       .drop_last = drops_last(*this),
                                        .seed = options.seed,
                                        .workers = options.workers,
                                        .device = device,

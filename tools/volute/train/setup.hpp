@@ -13,6 +13,8 @@ namespace volute::cli {
 struct Setup {
   Setup(TrainOptions given, const distributed::World& world);
 
+  /// Whether an epoch would end in a batch that is too short to learn from.
+  [[nodiscard]] bool has_useless_last_batch() const;
   [[nodiscard]] data::Loader train_loader() const;
   [[nodiscard]] data::Loader test_loader() const;
   /// The choices that a resumed job must repeat, by name.

@@ -127,6 +127,11 @@ class Job {
                         static_cast<std::uint64_t>(world_.rank()), 0};
     seed(random.bits());
     const TensorMap batch = loader_.next();
+    // Only a job that began with fewer processes has such a batch.
+    if (loader_.position() % loader_.size() == 0 && loader_.size() * options_.batch > setup_.pictures.train.size() &&
+        setup_.has_useless_last_batch()) {
+      return schedule_.step();
+    }
     const Tensor& labels = batch.at("label");
     const std::int64_t count = labels.size(0);
     data::Mixed mixed{setup_.classifier.prepare(batch.at("image")), labels};
