@@ -25,6 +25,16 @@ Layout sliced(Layout layout, const Region& region) {
   return layout;
 }
 
+// A copy of x in another shape. Pictures stay channels-last, so that shuffling channels or pixels takes one pass.
+Tensor copied_as(const Tensor& x, const Shape& shape) {
+  const Ints& strides = layout_of(x).strides;
+  if (shape.size() >= 4 && x.rank() > shape.size() && strides[1] < std::max(strides.back(), strides[x.rank() - 2])) {
+    if (const auto parts = reshaped(channels_last(shape), x.shape()))
+      return runtime::view(runtime::copy(x, *parts, x.dtype()), channels_last(shape));
+  }
+  return runtime::view(runtime::copy(x, row_major(x.shape()), x.dtype()), row_major(shape));
+}
+
 }  // namespace
 
 Tensor arranged(const Tensor& x, const Layout& layout, DType dtype) {
@@ -56,8 +66,7 @@ Tensor Tensor::reshape(const Shape& shape) const {
               row_major(full).shape.numel() == numel(),
           "reshape: the shape {} cannot become {}", this->shape(), shape);
   const std::optional<Layout> layout = reshaped(layout_of(*this), full);
-  const Tensor y = layout ? runtime::view(*this, *layout)
-                          : runtime::view(runtime::copy(*this, row_major(this->shape()), dtype()), row_major(full));
+  const Tensor y = layout ? runtime::view(*this, *layout) : copied_as(*this, full);
   return History("reshape", y).wrt(*this, [old = this->shape()](const Tensor& dy) { return dy.reshape(old); });
 }
 

@@ -33,6 +33,14 @@ Tensor cast(const Use& use, const Layout& layout, DType dtype, DeviceState& devi
   return record({.dtype = dtype, .result = dtype}, Layout{layout.shape, layout.strides}, device, {&use, 1});
 }
 
+// Among operands of one size, which gives its order to the result. A mask is often made from indices alone, and has
+// none of its own. Channels stay last, or a residual connection would carry its input's order through a whole model.
+int claim_to_order(const Tensor& x) {
+  const Layout& layout = layout_of(x);
+  if (x.dtype() == DType::boolean) return 0;
+  return layout.shape.size() > 2 && layout.shape[1] > 1 && layout.strides[1] == 1 ? 2 : 1;
+}
+
 }  // namespace
 
 const Layout& layout_of(const Tensor& x) { return view_of(x).geometry.layout; }
@@ -64,9 +72,9 @@ Tensor map(const char* op, vl_opcode opcode, DType dtype, std::initializer_list<
     expect_one_device(op, *largest, *argument.tensor);
     if (use.geometry->layout.shape != *shape)
       shape = &(broadcast = broadcast_shapes(op, *shape, use.geometry->layout.shape));
-    // Among equals a mask yields, as it is often made from indices alone and has no order of its own.
     const std::int64_t lead = use.geometry->footprint - view_of(*largest).geometry.footprint;
-    if (lead > 0 || (lead == 0 && largest->dtype() == DType::boolean)) largest = argument.tensor;
+    if (lead > 0 || (lead == 0 && claim_to_order(*argument.tensor) > claim_to_order(*largest)))
+      largest = argument.tensor;
   }
   const auto& [value, model] = view_of(*largest);
   const std::span given(uses.data(), count);

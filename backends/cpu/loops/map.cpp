@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "kernels.hpp"
 #include "loops/nest.hpp"
 
@@ -15,15 +13,9 @@ class MapKernel : public backend::Kernel {
     column_axis_ = shape.rank - 1;
     row_axis_ = shape.rank - 2;
     int64_t columns = tile_columns(shape.shape[column_axis_], program_.capacity());
-    // A tensor that lies the other way round is read in squares.
-    for (const vl_tensor& tensor : program_.tensors) {
-      if (tensor.slot == VL_NO_SLOT || std::abs(tensor.strides[column_axis_]) <= 1) continue;
-      for (int axis = 0; axis < column_axis_; ++axis) {
-        if (tensor.strides[axis] != 1 || tensor.shape[axis] < 3) continue;
-        row_axis_ = axis;
-        columns = std::min(columns,
-                           tile_size / std::min(round_up(tensor.shape[axis], 4), step_group) / step_group * step_group);
-      }
+    if (const int axis = crossing_axis(program_, column_axis_); axis >= 0) {
+      row_axis_ = axis;
+      columns = std::min(columns, crossed_columns(shape.shape[axis]));
     }
     for (int axis = 0; axis < column_axis_; ++axis) {
       if (axis != row_axis_) tiles_.add(program_, axis);

@@ -1,6 +1,7 @@
 // Counts through the tiles of a loop.
 #pragma once
 
+#include <cstdlib>
 #include <vector>
 
 #include "loops/program.hpp"
@@ -67,6 +68,22 @@ class Nest {
 /// The columns of a tile, for rows of this length.
 constexpr int64_t tile_columns(int64_t length, int64_t capacity) {
   return length <= capacity ? length : even_piece(length, capacity, step_group);
+}
+
+/// The axis along which a tensor is contiguous, if it lies across the rows of tiles. Otherwise -1.
+inline int crossing_axis(const Program& program, int column_axis) {
+  for (const vl_tensor& tensor : program.tensors) {
+    if (tensor.slot == VL_NO_SLOT || column_axis < 0 || std::abs(tensor.strides[column_axis]) <= 1) continue;
+    for (int axis = 0; axis < tensor.rank; ++axis) {
+      if (tensor.strides[axis] == 1 && tensor.shape[axis] >= 3) return axis;
+    }
+  }
+  return -1;
+}
+
+/// The most columns that leave room for enough rows of such an axis to read it in squares.
+constexpr int64_t crossed_columns(int64_t crossing_size) {
+  return tile_size / std::min(round_up(crossing_size, 4), step_group) / step_group * step_group;
 }
 
 /// The rows of a tile. Where it can, the tile is whole groups of elements, so that steps work in place.

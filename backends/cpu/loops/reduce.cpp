@@ -1,6 +1,7 @@
 // A reduce goes a block of results at a time: a run along the innermost axis that is kept. A tile spans that axis and
-// the innermost reduced one.
+// the innermost reduced one, or else two reduced axes.
 #include <deque>
+#include <utility>
 
 #include "kernels.hpp"
 #include "loops/nest.hpp"
@@ -8,9 +9,11 @@
 namespace volute::cpu {
 namespace {
 
+bool is_reduced(const vl_op& op, int axis) { return (op.program.reduce_axes >> axis & 1U) != 0; }
+
 int innermost(const vl_op& op, bool reduced) {
   int axis = op.outputs[0].rank - 1;
-  while (axis >= 0 && ((op.program.reduce_axes >> axis & 1U) != 0) != reduced) --axis;
+  while (axis >= 0 && is_reduced(op, axis) != reduced) --axis;
   return axis;
 }
 
@@ -25,16 +28,20 @@ class ReduceKernel : public backend::Kernel {
         team_(task, program_.cycles() * static_cast<double>(backend::element_count(op.outputs[0]))) {
     const vl_tensor& shape = op.outputs[0];
     const auto size = [&](int axis) { return axis < 0 ? 1 : shape.shape[axis]; };
+    const int column_axis = along_rows_ ? reduced_axis_ : kept_axis_;
+    const int crossing = crossing_axis(program_, column_axis);
+    row_axis_ = along_rows_ ? row_axis_of(op, crossing) : reduced_axis_;
     for (int axis = 0; axis < shape.rank; ++axis) {
-      if (axis == kept_axis_ || axis == reduced_axis_) continue;
-      ((op.program.reduce_axes >> axis & 1U) != 0 ? tiles_ : blocks_).add(program_, axis);
+      if (axis != kept_axis_ && axis != reduced_axis_ && axis != row_axis_)
+        (is_reduced(op, axis) ? tiles_ : blocks_).add(program_, axis);
     }
     // Columns are walked out of order, so they need prefetching, which suits small tiles.
     const int64_t capacity = !along_rows_ && program_.capacity() == plain_tile_size ? tile_size : program_.capacity();
-    const int64_t columns =
-        along_rows_ ? tile_columns(size(reduced_axis_), capacity) : tile_columns(size(kept_axis_), tile_size);
+    int64_t columns = tile_columns(size(column_axis), along_rows_ ? capacity : tile_size);
+    if (crossing >= 0 && crossing == row_axis_) columns = std::min(columns, crossed_columns(size(crossing)));
     // Long sums in f32 lose accuracy.
-    const int64_t rows = std::min<int64_t>(tile_rows(columns, capacity), along_rows_ ? tile_size : 128);
+    int64_t rows = std::min<int64_t>(tile_rows(columns, capacity), along_rows_ ? tile_size : 128);
+    if (has_one_result()) tiles_.add(program_, row_axis_, std::exchange(rows, 1));
     tiles_.add(program_, reduced_axis_, along_rows_ ? columns : rows);
     slice_ = block_ = along_rows_ ? rows : columns;
     if (along_rows_) {
@@ -56,6 +63,14 @@ class ReduceKernel : public backend::Kernel {
   }
 
  private:
+  // Where the columns are reduced. Rows along a kept axis would be no use if that lies far out, or if there is none.
+  [[nodiscard]] int row_axis_of(const vl_op& op, int crossing) const {
+    const int other = crossing >= 0 ? crossing : reduced_axis_ - 1;
+    const bool ordered = std::ranges::contains(backend::instructions(op), VL_ARGMAX, &vl_instruction::opcode);
+    return other >= 0 && is_reduced(op, other) && !ordered ? other : kept_axis_;
+  }
+  [[nodiscard]] bool has_one_result() const { return along_rows_ && row_axis_ != kept_axis_; }
+
   class Worker {
    public:
     Worker(const ReduceKernel& kernel, const vl_launch& launch, int parts)
@@ -67,9 +82,8 @@ class ReduceKernel : public backend::Kernel {
           carried_(program_.carried_bytes(kernel.block_)),
           ending_(program_.ending, scalars_) {
       const bool along = kernel.along_rows_;
-      program_.bind(views_, launch, along ? kernel.kept_axis_ : kernel.reduced_axis_,
-                    along ? kernel.reduced_axis_ : kernel.kept_axis_);
-      program_.bind_carried(views_, carried_, kernel.block_, along ? 1 : 0, along ? 0 : 1);
+      program_.bind(views_, launch, kernel.row_axis_, along ? kernel.reduced_axis_ : kernel.kept_axis_);
+      program_.bind_carried(views_, carried_, kernel.block_, along && !kernel.has_one_result() ? 1 : 0, along ? 0 : 1);
       program_.bind(row_views_, launch, -1, kernel.kept_axis_);
       program_.bind_carried(row_views_, carried_, kernel.block_, 0, 1);
       for (const Program::Pass& pass : program_.passes) {
@@ -122,10 +136,12 @@ class ReduceKernel : public backend::Kernel {
         const int64_t slice = std::min(kernel_.slice_, rows - row);
         seen = 0;
         kernel_.tiles_.walk(tiles, views, [&](Extent step) {
+          const bool whole = kernel_.has_one_result();
           const Extent extent = kernel_.along_rows_ ? Extent{slice, step.columns} : Extent{step.columns, slice};
-          machine.run(views.data(), extent);
-          tallies_.add(pass, machine, part, row, extent, seen);
-          seen += step.columns;
+          machine.run(views.data(), whole ? step : extent);
+          const int64_t count = whole ? step.count() : step.columns;
+          tallies_.add(pass, machine, part, row, whole ? Extent{1, count} : extent, seen);
+          seen += count;
         });
         shift(kernel_.slice_);
       }
@@ -148,6 +164,7 @@ class ReduceKernel : public backend::Kernel {
   int kept_axis_;
   int reduced_axis_;
   bool along_rows_;
+  int row_axis_;
   Program program_;
   Team team_;
   Nest blocks_;

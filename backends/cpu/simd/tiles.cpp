@@ -62,17 +62,56 @@ HWY_INLINE void transpose(const T* from, int64_t column, Extent extent, float* t
   }
 }
 
+// Each row has one value. Where rows follow each other, a vector covers several short ones, or spills into the next.
+template <class T>
+HWY_INLINE void spread_rows(const T* from, int64_t from_row, Extent extent, float* to, int64_t stride) {
+  int64_t r = 0;
+  if (stride == extent.columns && stride < lanes && from_row == 1) {
+    const hn::RebindToSigned<Tag> integers;
+    const Vector places = hn::Iota(tag, 0.5F);
+    const Vector share = all(1 / static_cast<float>(stride));
+    for (; r + lanes <= extent.rows; r += lanes) {
+      const Vector values = read(from + r);
+      for (int64_t i = 0; i < stride * lanes; i += lanes) {
+        const auto rows = hn::ConvertInRangeTo(integers, hn::Mul(hn::Add(places, all(static_cast<float>(i))), share));
+        write(hn::TableLookupLanes(values, hn::IndicesFromVec(tag, rows)), to + r * stride + i);
+      }
+    }
+  }
+  for (; r < extent.rows; ++r) {
+    const Vector value = all(hwy::ConvertScalarTo<float>(from[r * from_row]));
+    const int64_t room = stride == extent.columns ? (extent.rows - r) * stride : extent.columns;
+    for (int64_t c = 0; c < extent.columns; c += lanes) write(value, to + r * stride + c, room - c);
+  }
+}
+
+// Two to four rows whose elements take turns in memory, as a picture's colours do. Returns how many columns it did.
+int64_t deinterleave(const float* from, Extent extent, float* to, int64_t stride) {
+  int64_t c = 0;
+  for (; c + lanes <= extent.columns; c += lanes, from += lanes * extent.rows) {
+    Vector rows[4]{all(0), all(0), all(0), all(0)};
+    if (extent.rows == 2) hn::LoadInterleaved2(tag, from, rows[0], rows[1]);
+    if (extent.rows == 3) hn::LoadInterleaved3(tag, from, rows[0], rows[1], rows[2]);
+    if (extent.rows == 4) hn::LoadInterleaved4(tag, from, rows[0], rows[1], rows[2], rows[3]);
+    VOLUTE_UNROLL for (int r = 0; r < 4; ++r) {
+      if (r < extent.rows) write(rows[r], to + r * stride + c);
+    }
+  }
+  return c;
+}
+
 template <class T>
 void load_floats(const View& from, Extent extent, void* to, int64_t stride) {
   const T* source = from.start<T>();
   auto* target = static_cast<float*>(to);
   if (from.column == 1) return copy_rows(source, from.row, extent, target, stride);
-  if (from.column == 0) {
-    for (int64_t r = 0; r < extent.rows; ++r) {
-      const Vector value = all(hwy::ConvertScalarTo<float>(source[r * from.row]));
-      for (int64_t c = 0; c < extent.columns; c += lanes) write(value, target + r * stride + c, extent.columns - c);
+  if (from.column == 0) return spread_rows(source, from.row, extent, target, stride);
+  if constexpr (std::is_same_v<T, float>) {
+    if (from.row == 1 && from.column == extent.rows && extent.rows <= 4 && extent.columns >= lanes) {
+      const int64_t done = deinterleave(source, extent, target, stride);
+      return load_floats<T>({from.base, from.offset + done * from.column, 1, from.column},
+                            {extent.rows, extent.columns - done}, target + done, stride);
     }
-    return;
   }
   if (from.row != 1 || extent.rows < 3) return copy_elements<T, float>(from, extent, {to, 0, stride, 1});
   for (int64_t c = 0; c < extent.columns; c += lanes) {

@@ -191,6 +191,44 @@ void elements(Totals totals, const void* tile, Extent extent, int64_t seen) {
   }
 }
 
+// The first NaN, or else the first greatest.
+void argmax_down_columns(Totals totals, const void* tile, Extent extent, int64_t seen) {
+  const auto* values = static_cast<const float*>(tile);
+  for (int64_t c = 0; c < extent.columns; c += lanes) {
+    const int64_t count = std::min(extent.columns - c, lanes);
+    Vector best = read(values + c, count);
+    Vector place = all(0);
+    for (int64_t r = 1; r < extent.rows; ++r) {
+      const Vector value = read(values + r * extent.columns + c, count);
+      const auto stays = hn::Or(hn::Le(value, best), hn::IsNaN(best));
+      best = hn::IfThenElse(stays, best, value);
+      place = hn::IfThenElse(stays, place, all(static_cast<float>(r)));
+    }
+    float bests[lanes];
+    float places[lanes];
+    write(best, bests);
+    write(place, places);
+    for (int64_t i = 0; i < count; ++i) {
+      add_element<VL_ARGMAX, double>(totals.value[c + i].f, totals.second[c + i], totals.shift[c + i], bests[i],
+                                     seen + static_cast<int64_t>(places[i]), seen == 0);
+    }
+  }
+}
+
+// Short rows would leave most lanes idle, so they are turned into columns.
+template <Accumulate along_rows, Accumulate down_columns, int64_t longest>
+void turning_short_rows(Totals totals, const void* tile, Extent extent, int64_t seen) {
+  if (extent.columns > longest || extent.rows < 4) return along_rows(totals, tile, extent, seen);
+  constexpr int64_t most_rows = 64;
+  const Load load = mover_for(VL_F32).load;
+  HWY_ALIGN float turned[longest * most_rows];
+  for (int64_t r = 0; r < extent.rows; r += most_rows) {
+    const Extent part{extent.columns, std::min(extent.rows - r, most_rows)};
+    load({const_cast<void*>(tile), r * extent.columns, 1, extent.columns}, part, turned, part.columns);
+    down_columns(totals + r, turned, part, seen);
+  }
+}
+
 template <vl_opcode opcode>
 Accumulate pick(vl_dtype working, Direction direction) {
   const bool along = direction == Direction::along_rows;
@@ -203,10 +241,15 @@ Accumulate pick(vl_dtype working, Direction direction) {
                    : elements<opcode, int64_t, Direction::down_columns>;
     }
   }
-  if constexpr (opcode == VL_PROD || opcode == VL_ARGMAX) {
+  if constexpr (opcode == VL_ARGMAX) {
+    return along
+               ? turning_short_rows<elements<opcode, float, Direction::along_rows>, argmax_down_columns, 4 * lanes - 1>
+               : argmax_down_columns;
+  } else if constexpr (opcode == VL_PROD) {
     return along ? elements<opcode, float, Direction::along_rows> : elements<opcode, float, Direction::down_columns>;
   } else {
-    return along ? floats_along_rows<opcode> : floats_down_columns<opcode>;
+    return along ? turning_short_rows<floats_along_rows<opcode>, floats_down_columns<opcode>, 2 * lanes>
+                 : floats_down_columns<opcode>;
   }
 }
 

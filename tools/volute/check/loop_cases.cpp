@@ -207,6 +207,21 @@ void add_hard_reductions(Table& table) {
         t.expect("product", (x * t.uniform({40, 1}, 0, 1)).sum(2));
       },
       2);
+  for (const int64_t channels : {2, 3, 4, 21}) {
+    table.add(
+        fmt::format("reduce crossed {}", channels), main_floats,
+        [=](Trial& t) {
+          const Shape shape{3, channels, 37, 41};
+          const Tensor last = t.image(shape);
+          const Tensor first = t.noise(shape);
+          t.expect("all", square(last - first).mean());
+          t.expect("samples", var(last + first, {1, 2, 3}));
+          t.expect("channels", square(first - last).mean({0, 2, 3}));
+          t.expect("softmax", softmax(last, 1));
+          t.expect("argmax", last.argmax(1));
+        },
+        4);
+  }
 }
 
 void add_lines(Table& table) {
