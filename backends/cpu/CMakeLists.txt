@@ -9,7 +9,7 @@ if(NOT dnnl_FOUND OR NOT hwy_FOUND OR NOT OpenMP_CXX_FOUND)
 endif()
 
 volute_add_backend(cpu)
-target_link_libraries(volute-cpu PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+target_link_libraries(volute-cpu PRIVATE DNNL::dnnl hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
 find_package(xbyak QUIET)
 if(xbyak_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_link_libraries(volute-cpu PRIVATE xbyak::xbyak)

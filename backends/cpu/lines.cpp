@@ -1,5 +1,5 @@
 // The ops that work along one axis: gather, scatter-add, cumulative sum and sort.
-#include <hwy/base.h>
+#include <hwy/contrib/sort/vqsort.h>
 
 #include <algorithm>
 #include <cmath>
@@ -192,7 +192,7 @@ void argsort(const Sheet sheet, const T* values) {
       pairs[held - 1] = pair(r);
       std::push_heap(pairs, pairs + held);
     }
-    std::sort(pairs, pairs + held);
+    hwy::VQSort(pairs, held, hwy::SortAscending());
     for (int64_t r = 0; r < sheet.y_length; ++r) at<int64_t>(sheet.y, r, c) = static_cast<int64_t>(pairs[r].lo);
   }
 }
@@ -208,13 +208,17 @@ class LineKernel : public backend::Kernel {
         team_(task, static_cast<double>(backend::element_count(op.inputs[op.input_count - 1])) *
                         (kind_ == VL_ARGSORT ? 20 : 1)) {
     const vl_tensor& y = tensors_[2];
-    column_axis_ = axis_ == y.rank - 1 ? -1 : y.rank - 1;
+    // Short lines go side by side too, or setting each up would take longer than its work.
+    column_axis_ = axis_ < y.rank - 1                                        ? y.rank - 1
+                   : std::max(y.shape[axis_], tensors_[1].shape[axis_]) < 32 ? y.rank - 2
+                                                                             : -1;
     const int64_t columns = column_axis_ < 0 ? 1 : y.shape[column_axis_];
     const int64_t sheets = backend::element_count(y) / y.shape[axis_] / columns;
     // Rows that are gathered whole are independent. Elsewhere a job has whole lines, few enough to stay in cache.
-    const bool by_rows = tensors_[1].strides[y.rank - 1] == 0 || columns == 1;
+    const bool by_rows = columns == 1 || (column_axis_ > axis_ && tensors_[1].strides[column_axis_] == 0);
     const int64_t longest = std::max(tensors_[0].shape[axis_], y.shape[axis_]);
-    const int64_t fitting = std::max<int64_t>(65536 / longest, by_rows && y.dtype == VL_F32 ? 4096 : 16);
+    const int64_t fitting =
+        std::max<int64_t>((column_axis_ < axis_ ? 4096 : 65536) / longest, by_rows && y.dtype == VL_F32 ? 4096 : 16);
     shares_rows_ = kind_ == VL_GATHER && by_rows;
     width_ = shares_rows_ ? columns : even_piece(columns, std::min(fitting, divide_up(columns * sheets, team_.size())));
     pieces_ = shares_rows_ ? std::min(divide_up(4 * team_.size(), sheets), y.shape[axis_]) : divide_up(columns, width_);
@@ -246,8 +250,8 @@ class LineKernel : public backend::Kernel {
       View result{backend::address(launch.bindings[tensor.slot]), 0, tensor.strides[axis_],
                   column_axis_ < 0 ? 0 : tensor.strides[column_axis_]};
       result.offset = first_row * result.row + columns.begin * result.column;
-      for (int64_t axis = y.rank - 2, rest = job / pieces_; axis >= 0; --axis) {
-        if (axis == axis_) continue;
+      for (int64_t axis = y.rank - 1, rest = job / pieces_; axis >= 0; --axis) {
+        if (axis == axis_ || axis == column_axis_) continue;
         result.offset += rest % y.shape[axis] * tensor.strides[axis];
         rest /= y.shape[axis];
       }

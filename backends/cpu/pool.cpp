@@ -119,6 +119,8 @@ class ResampleKernel : public GatheringKernel {
     const auto* weights = backend::address<const float>(launch.bindings[weights_]);
     Axes axes;
     for (int axis = 0; axis < 3; ++axis) {
+      axes[axis].bounds.reserve(size_[axis] + 1);
+      axes[axis].cells.reserve(2 * size_[axis]);
       for (int64_t place = 0; place < size_[axis]; ++place) {
         const auto [first, count, first_weight] = *band++;
         for (int64_t k = 0; k < count; ++k)

@@ -29,32 +29,40 @@ Tensor filter_by_gathering(const Tensor& x, int axis, const Bands& bands) {
   return terms.reshape(shape).sum(axis + 1);
 }
 
-// Undefined if the backend has no such op.
+// Undefined if the backend has no such op. The weights are passed as Real.
+template <class Real>
 Tensor filter_at_once(const Tensor& x, const std::vector<Bands>& axes, const Shape& result) {
+  // A picture's few planes are filtered as they lie, which saves interleaving them.
+  const bool planar = x.size(1) <= 4 && same_steps(layout_of(x), row_major(x.shape()));
+  Shape from{planar ? x.size(0) * x.size(1) : x.size(0), planar ? 1 : x.size(1), 1, 1, 1};
+  Shape to = from;
+  std::ranges::copy_backward(x.shape() | std::views::drop(2), from.end());
+  std::ranges::copy_backward(result | std::views::drop(2), to.end());
+
+  const std::int64_t places = to[2] + to[3] + to[4];
   std::vector<std::int32_t> table;
-  std::vector<double> weights;
+  std::vector<Real> weights;
+  table.reserve(3 * places);
   const auto append = [&](const Bands& bands) {
     for (const Bands::Run& run : bands.runs) {
       for (const std::int64_t number : {run.first, run.count, run.first_weight + std::ssize(weights)})
         table.push_back(static_cast<std::int32_t>(number));
     }
-    weights.append_range(bands.weights);
+    weights.insert(weights.end(), bands.weights.begin(), bands.weights.end());
   };
-  Tensor volumes = x;
-  Shape shape{result[0], result[1], 1, 1, 1};
-  std::ranges::copy_backward(result | std::views::drop(2), shape.end());
-  for (; volumes.rank() < shape.size(); volumes = volumes.unsqueeze(2)) append(Bands::identity(1));
+  for (int axis = x.rank(); axis < from.size(); ++axis) append(Bands::identity(1));
   std::ranges::for_each(axes, append);
-  if (std::max(std::ssize(weights), std::ranges::max(x.shape())) > std::numeric_limits<std::int32_t>::max()) return {};
-  const Tensor y = runtime::resample(volumes, tensor(table, {std::ssize(table) / 3, 3}, {.device = x.device()}),
-                                     tensor(weights, weights.size(), {wide(x.dtype()), x.device()}), shape);
+  if (std::max(std::ssize(weights), std::ranges::max(from)) > std::numeric_limits<std::int32_t>::max()) return {};
+  const TensorOptions there{.device = x.device()};
+  const Tensor y =
+      runtime::resample(x.reshape(from), tensor(table, {places, 3}, there), tensor(weights, weights.size(), there), to);
   return y.defined() ? y.reshape(result) : y;
 }
 
 }  // namespace
 
 Bands Bands::identity(std::int64_t size) {
-  Bands bands;
+  Bands bands(size);
   for (std::int64_t i = 0; i < size; ++i) {
     bands.begin(i);
     bands.add(1);
@@ -63,7 +71,7 @@ Bands Bands::identity(std::int64_t size) {
 }
 
 Bands Bands::transposed(std::int64_t size) const {
-  Bands back;
+  Bands back(size);
   auto first = runs.begin();
   for (std::int64_t cell = 0; cell < size; ++cell) {
     while (first != runs.end() && first->first + first->count <= cell) ++first;
@@ -87,7 +95,8 @@ Tensor filter_axes(const char* op, const Tensor& x, std::vector<Bands> axes) {
   Shape shape = x.shape();
   for (int axis = 2; axis < x.rank(); ++axis) shape[axis] = std::ssize(axes[axis - 2].runs);
   if (shape == x.shape()) return x;
-  Tensor y = is_floating(x.dtype()) ? filter_at_once(x.detach(), axes, shape) : Tensor();
+  const auto at_once = x.dtype() == DType::f64 ? filter_at_once<double> : filter_at_once<float>;
+  Tensor y = is_floating(x.dtype()) ? at_once(x.detach(), axes, shape) : Tensor();
   if (!y.defined()) {
     y = x.detach();
     for (int axis = x.rank() - 1; axis >= 2; --axis) y = filter_by_gathering(y, axis, axes[axis - 2]);

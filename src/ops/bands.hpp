@@ -17,6 +17,10 @@ struct Bands {
     std::int64_t first_weight;
   };
 
+  explicit Bands(std::int64_t outputs) {
+    runs.reserve(outputs);
+    weights.reserve(2 * outputs);
+  }
   static Bands identity(std::int64_t size);
 
   /// Starts the next output at this cell.

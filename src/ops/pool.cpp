@@ -78,7 +78,7 @@ Tensor pool(const char* op, vl_pool_mode mode, const Tensor& x, const Ints& kern
 
 // Each output averages, or takes the greatest of, all the cells that it overlaps.
 Bands even_windows(std::int64_t size, std::int64_t count) {
-  Bands bands;
+  Bands bands(count);
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t start = i * size / count;
     const std::int64_t length = ((i + 1) * size + count - 1) / count - start;

@@ -18,7 +18,7 @@ Bands resizing(std::int64_t size, std::int64_t count, double step, const Interpo
   if (options.align_corners) step = count > 1 ? last / static_cast<double>(count - 1) : 0;
   // PyTorch finds the nearest cell in f32, and models that it trained expect the same one.
   const bool rounds = nearest && (count % size != 0 || step != static_cast<double>(size) / static_cast<double>(count));
-  Bands bands;
+  Bands bands(count);
   for (std::int64_t i = 0; i < count; ++i) {
     const auto place = static_cast<double>(i);
     double source = rounds    ? static_cast<float>(place) * static_cast<float>(step)

@@ -17,10 +17,20 @@ class MapKernel : public backend::Kernel {
       row_axis_ = axis;
       columns = std::min(columns, crossed_columns(shape.shape[axis]));
     }
-    for (int axis = 0; axis < column_axis_; ++axis) {
+    // Two short axes would make tiny tiles, so the rows go along a longer one, and short axes are looped over inside
+    // it.
+    int first_inside = column_axis_;
+    if (row_axis_ >= 0 && shape.shape[row_axis_] * columns < 64) {
+      int axis = column_axis_ - 1;
+      while (axis >= 0 && shape.shape[axis] < step_group) --axis;
+      if (axis >= 0) first_inside = (row_axis_ = axis) + 1;
+    }
+    for (int axis = 0; axis < first_inside; ++axis) {
       if (axis != row_axis_) tiles_.add(program_, axis);
     }
     tiles_.add(program_, row_axis_, tile_rows(columns, program_.capacity()));
+    tiles_.mark_rows();
+    for (int axis = first_inside; axis < column_axis_; ++axis) tiles_.add(program_, axis);
     tiles_.add(program_, column_axis_, columns);
   }
 

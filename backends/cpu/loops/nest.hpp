@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <optional>
 #include <vector>
 
 #include "loops/program.hpp"
@@ -19,10 +20,13 @@ class Nest {
     count_ *= level.count;
   }
 
+  /// Makes the last loop so far the one over a tile's rows. Otherwise that is the last but one of all.
+  void mark_rows() { row_level_ = static_cast<int>(levels_.size()) - 1; }
+
   [[nodiscard]] int64_t count() const { return count_; }
 
   /// Calls visit(extent) for each position in the range, with the views' offsets moved there. The extent is that of the
-  /// two innermost steps, which are shorter at the ends of their axes.
+  /// steps over rows and columns, which are shorter at the ends of their axes.
   template <class Visit>
   void walk(Range range, Views& views, const Visit& visit) const {
     std::array<int64_t, VL_MAX_RANK + 2> at{};
@@ -46,7 +50,7 @@ class Nest {
         }
         move(level, 1);
       }
-      visit(Extent{length(last - 1), length(last)});
+      visit(Extent{length(row_level_.value_or(last - 1)), length(last)});
     }
     for (int level = 0; level <= last; ++level) {
       if (at[level] != 0) move(level, -at[level]);
@@ -63,6 +67,7 @@ class Nest {
 
   std::vector<Level> levels_;
   int64_t count_ = 1;
+  std::optional<int> row_level_;
 };
 
 /// The columns of a tile, for rows of this length.

@@ -105,6 +105,15 @@ void load_floats(const View& from, Extent extent, void* to, int64_t stride) {
   const T* source = from.start<T>();
   auto* target = static_cast<float*>(to);
   if (from.column == 1) return copy_rows(source, from.row, extent, target, stride);
+  if (from.column == -1 && extent.columns >= lanes) {
+    for (int64_t r = 0; r < extent.rows; ++r) {
+      for (int64_t c = 0; c < extent.columns; c += lanes) {
+        const int64_t first = std::min(c, extent.columns - lanes);
+        write(hn::Reverse(tag, read(source + r * from.row - first - (lanes - 1))), target + r * stride + first);
+      }
+    }
+    return;
+  }
   if (from.column == 0) return spread_rows(source, from.row, extent, target, stride);
   if constexpr (std::is_same_v<T, float>) {
     if (from.row == 1 && from.column == extent.rows && extent.rows <= 4 && extent.columns >= lanes) {

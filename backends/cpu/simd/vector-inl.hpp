@@ -23,28 +23,29 @@ constexpr Tag tag;
 constexpr std::int64_t lanes = hn::MaxLanes(tag);
 
 /// Reads at most `count` elements; the other lanes are zero.
-template <class T>
-HWY_INLINE Vector read(const T* from, std::int64_t count = lanes) {
-  const hn::Rebind<T, Tag> narrow;
-  const auto stored = HWY_LIKELY(count >= lanes) ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count);
+template <class D = Tag, class T>
+HWY_INLINE hn::Vec<D> read(const T* from, std::int64_t count = lanes) {
+  const hn::Rebind<T, D> narrow;
+  const auto stored =
+      HWY_LIKELY(count >= std::int64_t{hn::MaxLanes(D())}) ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count);
   if constexpr (sizeof(T) == sizeof(float)) {
     return stored;
   } else {
-    return hn::PromoteTo(tag, stored);
+    return hn::PromoteTo(D(), stored);
   }
 }
 
 /// Writes at most `count` elements.
-template <class T>
-HWY_INLINE void write(Vector value, T* to, std::int64_t count = lanes) {
-  const hn::Rebind<T, Tag> narrow;
+template <class D = Tag, class T>
+HWY_INLINE void write(hn::Vec<D> value, T* to, std::int64_t count = lanes) {
+  const hn::Rebind<T, D> narrow;
   hn::Vec<decltype(narrow)> stored;
   if constexpr (sizeof(T) == sizeof(float)) {
     stored = value;
   } else {
     stored = hn::DemoteTo(narrow, value);
   }
-  if (HWY_LIKELY(count >= lanes)) return hn::StoreU(stored, narrow, to);
+  if (HWY_LIKELY(count >= std::int64_t{hn::MaxLanes(D())})) return hn::StoreU(stored, narrow, to);
   hn::StoreN(stored, narrow, to, count);
 }
 

@@ -238,11 +238,14 @@ void add_pool_cases(Table& table, Random& random, int count) {
                              {{2, 5, 8}, 1, 3, 0, true},
                              {{2, 6, 12, 11}, 3, 1, 1, false, 2},
                              {{1, 4, 18, 19}, 17, 1},
+                             {{3, 1, 50}, 4, 3, 1},
                              {{2, 7, 5, 6, 7}, 3, 2, 1}}) {
     add_pools(table, "", row, {DType::f32});
   }
-  for (const auto& [input, size] :
-       {std::pair<Shape, Ints>{{2, 80, 7, 9}, {16, 4}}, {{3, 3, 41}, {7}}, {{2, 6, 3, 5, 4}, {5, 5, 9}}}) {
+  for (const auto& [input, size] : {std::pair<Shape, Ints>{{2, 80, 7, 9}, {16, 4}},
+                                    {{3, 3, 41}, {7}},
+                                    {{2, 1, 5, 8}, {9, 3}},
+                                    {{2, 6, 3, 5, 4}, {5, 5, 9}}}) {
     table.add(fmt::format("resample {} to {}", word(input), word(size)), floats, [=](Trial& t) {
       const Tensor x = t.image(input).requiring_grad();
       t.expect_gradients(adaptive_avg_pool(x, size), {{"x", x}});
