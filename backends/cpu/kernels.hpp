@@ -12,6 +12,8 @@ using KernelPointer = std::unique_ptr<backend::Kernel>;
 
 KernelPointer map_kernel(const vl_task& task);
 KernelPointer reduce_kernel(const vl_task& task);
+/// False where the parts of a fused reduce are faster, or where it needs too many ports.
+bool suits_reduce(const vl_op& op);
 /// Pooling, its gradient, and resampling.
 KernelPointer pool_kernel(const vl_task& task);
 /// Gather, scatter-add, cumulative sum and sort.
@@ -25,6 +27,9 @@ KernelPointer lanes_kernel(const vl_task& task);
 /// The same, with jobs that fit the first cache rather than the second.
 KernelPointer small_lanes_kernel(const vl_task& task);
 bool suits_lanes(const vl_conv& conv);
+/// A convolution onto a few channels, with a pixel in each lane.
+KernelPointer planar_kernel(const vl_task& task);
+bool suits_planar(const vl_op& op);
 KernelPointer winograd_kernel(const vl_task& task);
 bool suits_winograd(const vl_conv& conv);
 

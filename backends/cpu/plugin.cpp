@@ -46,6 +46,11 @@ Names conv_algorithms(const vl_task& task) {
         conv.batch * backend::volume(window.output) >= 128 && std::min(window.output[1], window.output[2]) > 2;
     names.insert(pays ? names.begin() : names.end(), "winograd");
   }
+  if (suits_planar(op)) {
+    const bool pays = backend::volume(window.kernel) > 1 && window.output[2] >= 32 &&
+                      std::max(conv.in_channels, conv.out_channels) >= 16;
+    names.insert(pays ? names.begin() : names.end(), "planar");
+  }
   if (backend::is_chain(task)) {
     // Unfolding would run the loop again for each tap.
     const bool repeats = task.before[op.kind == VL_CONV_WEIGHT_GRAD ? 1 : 0] != nullptr &&
@@ -95,7 +100,7 @@ class Device : public backend::Device {
     const bool is_product = op.kind == VL_MATMUL || backend::is_conv(op.kind);
     if (task.op_count > 1 || (backend::is_chain(task) && !(is_product && takes_chain(task)))) return {};
     if (op.kind == VL_MAP) return {"map"};
-    if (op.kind == VL_REDUCE) return fits_ports(op) ? Names{"reduce"} : Names{};
+    if (op.kind == VL_REDUCE) return suits_reduce(op) ? Names{"reduce"} : Names{};
     if (backend::is_along_axis(op.kind)) return {"lines"};
     if (working_dtype(op.outputs[0].dtype) != VL_F32) return {};
     if (!is_product) return {"pool"};
@@ -104,9 +109,11 @@ class Device : public backend::Device {
 
   KernelPointer prepare(const vl_task& task, std::string_view algorithm) override {
     static const std::map<std::string_view, KernelPointer (*)(const vl_task&)> makers{
-        {"map", map_kernel},      {"reduce", reduce_kernel},           {"lines", line_kernel},
-        {"pool", pool_kernel},    {"matmul", matmul_kernel},           {"unfolding", unfolding_kernel},
-        {"lanes", lanes_kernel},  {"small-lanes", small_lanes_kernel}, {"winograd", winograd_kernel},
+        {"map", map_kernel},           {"reduce", reduce_kernel},
+        {"lines", line_kernel},        {"pool", pool_kernel},
+        {"matmul", matmul_kernel},     {"unfolding", unfolding_kernel},
+        {"lanes", lanes_kernel},       {"small-lanes", small_lanes_kernel},
+        {"winograd", winograd_kernel}, {"planar", planar_kernel},
         {"onednn", onednn_kernel}};
     return makers.at(algorithm)(task);
   }

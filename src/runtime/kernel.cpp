@@ -43,7 +43,8 @@ bool prepare(DeviceState& device, const Task& task, const std::string& algorithm
 }
 
 std::string tuning_key(const DeviceState& device, const Kernel& kernel) {
-  return text("winner {} {} {:x} {}", device.name, device.info.description, kernel.key, kernel.work.name);
+  return text("winner of {} {} {} {:x} {}", kernel.algorithm_count, device.name, device.info.description, kernel.key,
+              kernel.work.name);
 }
 
 Kernel make_kernel(DeviceState& device, const Task& task, std::uint64_t key) {

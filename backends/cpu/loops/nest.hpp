@@ -80,7 +80,7 @@ inline int crossing_axis(const Program& program, int column_axis) {
   for (const vl_tensor& tensor : program.tensors) {
     if (tensor.slot == VL_NO_SLOT || column_axis < 0 || std::abs(tensor.strides[column_axis]) <= 1) continue;
     for (int axis = 0; axis < tensor.rank; ++axis) {
-      if (tensor.strides[axis] == 1 && tensor.shape[axis] >= 3) return axis;
+      if (tensor.strides[axis] == 1 && tensor.shape[axis] >= 2) return axis;
     }
   }
   return -1;

@@ -85,19 +85,29 @@ HWY_INLINE void spread_rows(const T* from, int64_t from_row, Extent extent, floa
   }
 }
 
-// Two to four rows whose elements take turns in memory, as a picture's colours do. Returns how many columns it did.
-int64_t deinterleave(const float* from, Extent extent, float* to, int64_t stride) {
-  int64_t c = 0;
-  for (; c + lanes <= extent.columns; c += lanes, from += lanes * extent.rows) {
-    Vector rows[4]{all(0), all(0), all(0), all(0)};
-    if (extent.rows == 2) hn::LoadInterleaved2(tag, from, rows[0], rows[1]);
-    if (extent.rows == 3) hn::LoadInterleaved3(tag, from, rows[0], rows[1], rows[2]);
-    if (extent.rows == 4) hn::LoadInterleaved4(tag, from, rows[0], rows[1], rows[2], rows[3]);
-    VOLUTE_UNROLL for (int r = 0; r < 4; ++r) {
-      if (r < extent.rows) write(rows[r], to + r * stride + c);
+// Two to four planes whose elements take turns in memory, as a picture's colours do. A last vector overlaps the others.
+void deinterleave(const float* from, int64_t planes, int64_t length, float* to, int64_t stride) {
+  for (int64_t next = 0; next < length; next += lanes) {
+    const int64_t i = std::min(next, length - lanes);
+    Vector each[4]{all(0), all(0), all(0), all(0)};
+    if (planes == 2) hn::LoadInterleaved2(tag, from + 2 * i, each[0], each[1]);
+    if (planes == 3) hn::LoadInterleaved3(tag, from + 3 * i, each[0], each[1], each[2]);
+    if (planes == 4) hn::LoadInterleaved4(tag, from + 4 * i, each[0], each[1], each[2], each[3]);
+    VOLUTE_UNROLL for (int plane = 0; plane < 4; ++plane) {
+      if (plane < planes) write(each[plane], to + plane * stride + i);
     }
   }
-  return c;
+}
+
+template <class T>
+void interleave(const T* from, int64_t stride, int64_t planes, int64_t length, float* to) {
+  for (int64_t next = 0; next < length; next += lanes) {
+    const int64_t i = std::min(next, length - lanes);
+    const auto at = [&](int plane) HWY_ATTR { return read(from + plane * stride + i); };
+    if (planes == 2) hn::StoreInterleaved2(at(0), at(1), tag, to + 2 * i);
+    if (planes == 3) hn::StoreInterleaved3(at(0), at(1), at(2), tag, to + 3 * i);
+    if (planes == 4) hn::StoreInterleaved4(at(0), at(1), at(2), at(3), tag, to + 4 * i);
+  }
 }
 
 template <class T>
@@ -115,12 +125,11 @@ void load_floats(const View& from, Extent extent, void* to, int64_t stride) {
     return;
   }
   if (from.column == 0) return spread_rows(source, from.row, extent, target, stride);
+  if (from.row == 1 && stride == extent.columns && stride >= 2 && stride <= 4 && extent.rows >= lanes)
+    return interleave(source, from.column, extent.columns, extent.rows, target);
   if constexpr (std::is_same_v<T, float>) {
-    if (from.row == 1 && from.column == extent.rows && extent.rows <= 4 && extent.columns >= lanes) {
-      const int64_t done = deinterleave(source, extent, target, stride);
-      return load_floats<T>({from.base, from.offset + done * from.column, 1, from.column},
-                            {extent.rows, extent.columns - done}, target + done, stride);
-    }
+    if (from.row == 1 && from.column == extent.rows && extent.rows <= 4 && extent.columns >= lanes)
+      return deinterleave(source, extent.rows, extent.columns, target, stride);
   }
   if (from.row != 1 || extent.rows < 3) return copy_elements<T, float>(from, extent, {to, 0, stride, 1});
   for (int64_t c = 0; c < extent.columns; c += lanes) {
