@@ -67,9 +67,10 @@ std::vector<Sweep> sweeps_of(const vl_window& window, bool backward) {
 }  // namespace
 
 void Sweep::stage(Cursor& cursor, int64_t sample, const Point& corner, const Point& size, Range channels, float* to,
-                  const Point& strides) const {
-  const int64_t left = std::clamp<int64_t>(-corner[2], 0, size[2]);
-  const int64_t right = std::clamp(source[2] - corner[2], left, size[2]);
+                  const Point& strides, int64_t gap) const {
+  const auto steps = [&](int64_t distance) { return gap == 1 ? distance : divide_up(distance, gap); };
+  const int64_t left = std::clamp<int64_t>(steps(-corner[2]), 0, size[2]);
+  const int64_t right = std::clamp(steps(source[2] - corner[2]), left, size[2]);
   const auto clear = [&](float* row, int64_t begin, int64_t end) {
     if (strides[2] < channels.size() + 32) {
       if (begin < end)
@@ -79,15 +80,15 @@ void Sweep::stage(Cursor& cursor, int64_t sample, const Point& corner, const Poi
     }
   };
   for (int64_t d = corner[0]; d < corner[0] + size[0]; ++d) {
-    for (int64_t h = corner[1]; h < corner[1] + size[1]; ++h) {
-      float* row = to + (d - corner[0]) * strides[0] + (h - corner[1]) * strides[1];
+    float* row = to + (d - corner[0]) * strides[0];
+    for (int64_t h = corner[1]; h < corner[1] + size[1] * gap; h += gap, row += strides[1]) {
       if (d < 0 || d >= source[0] || h < 0 || h >= source[1] || left == right) {
         clear(row, 0, size[2]);
         continue;
       }
       clear(row, 0, left);
-      cursor.read({source_pixel(sample, {d, h, corner[2] + left}), right - left, channels}, row + left * strides[2],
-                  strides[2]);
+      cursor.read({source_pixel(sample, {d, h, corner[2] + left * gap}), right - left, channels, gap},
+                  row + left * strides[2], strides[2]);
       clear(row, right, size[2]);
     }
   }

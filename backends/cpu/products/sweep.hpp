@@ -44,9 +44,10 @@ struct Sweep {
            step == Point{1, 1, 1};
   }
 
-  /// Copies a box of the source, with zeros where it lies outside. `strides` are those of `to`.
+  /// Copies a box of the source, with zeros where it lies outside. `strides` are those of `to`. The box may
+  /// take only every `gap`-th row and column.
   void stage(Cursor& cursor, int64_t sample, const Point& corner, const Point& size, Range channels, float* to,
-             const Point& strides) const;
+             const Point& strides, int64_t gap = 1) const;
   void foresee(const Cursor& cursor, int64_t sample, const Point& corner, const Point& size, Range channels,
                Prefetcher& prefetcher) const;
 };

@@ -1,6 +1,6 @@
 // Convolution by F(4x4, 3x3) or F(2x2, 5x5): 36 matrix products for each block of tiles, with a quarter or a third of
 // the arithmetic. A third dimension is not transformed; its taps count as more channels. Narrow groups go in bundles,
-// which are transformed together.
+// which are transformed together. With dilation, each tile takes pixels that are that far apart.
 #include "products/sweep.hpp"
 
 namespace volute::cpu {
@@ -33,7 +33,9 @@ class WinogradBase : public ConvKernel {
         side_(conv_.window.kernel[2]),
         tile_(7 - side_),
         transforms_(side_ == 3 ? products().winograd3 : products().winograd5),
-        grid_{sweep_.count[0], divide_up(sweep_.count[1], tile_), divide_up(sweep_.count[2], tile_)},
+        gap_(conv_.window.dilation[2]),
+        grid_{sweep_.count[0], gap_ * gap_ * divide_up(sweep_.count[1], gap_ * tile_),
+              divide_up(sweep_.count[2], gap_ * tile_)},
         tiles_(conv_.batch * backend::volume(grid_)),
         layers_(conv_.window.kernel[0]),
         depth_(layers_ * source_width_),
@@ -44,9 +46,10 @@ class WinogradBase : public ConvKernel {
   template <class Visit>
   void for_each_strip(Range tiles, int64_t channels, const Visit& visit) const {
     for_each_run(grid_, tiles, [&](int64_t sample, const Point& at, int64_t length, int64_t done) {
+      const auto [row, phase] = std::div(at[1], gap_ * gap_);
       for (int64_t i = 0; i < length; i += strip_length(channels)) {
-        visit(sample, Point{at[0], at[1] * tile_, (at[2] + i) * tile_}, std::min(strip_length(channels), length - i),
-              done + i);
+        visit(sample, Point{at[0], row * tile_ * gap_ + phase / gap_, (at[2] + i) * tile_ * gap_ + phase % gap_},
+              std::min(strip_length(channels), length - i), done + i);
       }
     });
   }
@@ -65,7 +68,7 @@ class WinogradBase : public ConvKernel {
         const Point corner{at[0] + sweep_.taps[side_ * side_ * layer].offset[0], at[1] + sweep_.low[1],
                            at[2] + sweep_.low[2]};
         sweep_.stage(cursor, sample, corner, {1, 6, tile_ * length + side_ - 1}, channels, strip.data(),
-                     {0, row, pixel});
+                     {0, row, pixel}, gap_);
         for (int64_t i = 0; i < length; ++i) {
           transforms_.from_input({strip.data() + tile_ * i * pixel, row, pixel,
                                   to.at(0, done + i, layer * source_width_), 6 * to.plane, to.plane, channels.size()});
@@ -87,6 +90,7 @@ class WinogradBase : public ConvKernel {
   int64_t side_;  // Of the filter.
   int64_t tile_;  // And of a tile of the target.
   const Transforms& transforms_;
+  int64_t gap_;
   Point grid_;
   int64_t tiles_;
   int64_t layers_;
@@ -194,9 +198,9 @@ class WinogradKernel : public WinogradBase {
         transforms_.to_output({m.at(0, done + i, 0), 6 * m.plane, m.plane, strip.data() + tile_ * i * pixel, row, pixel,
                                channels.size(), bias != nullptr ? bias + channels.begin : nullptr});
       }
-      for (int64_t h = 0; h < std::min(tile_, sweep_.count[1] - at[1]); ++h) {
-        const Block block{sweep_.target_pixel(sample, {at[0], at[1] + h, at[2]}),
-                          std::min(tile_ * length, sweep_.count[2] - at[2]), channels};
+      const int64_t width = std::min(tile_ * length, divide_up(sweep_.count[2] - at[2], gap_));
+      for (int64_t h = 0; width > 0 && h < tile_ && at[1] + h * gap_ < sweep_.count[1]; ++h) {
+        const Block block{sweep_.target_pixel(sample, {at[0], at[1] + h * gap_, at[2]}), width, channels, gap_};
         sink.write(block, strip.data() + h * row, pixel);
       }
     });
@@ -252,7 +256,7 @@ class WinogradGradient : public WinogradBase {
     const int64_t row = spread(tile_ * strip_length(pixel) * pixel);
     const Floats strip(tile_ * row);
     for_each_strip(tiles, pixel, [&](int64_t sample, const Point& at, int64_t length, int64_t done) {
-      dy_.stage(cursor, sample, at, {1, tile_, tile_ * length}, channels, strip.data(), {0, row, pixel});
+      dy_.stage(cursor, sample, at, {1, tile_, tile_ * length}, channels, strip.data(), {0, row, pixel}, gap_);
       for (int64_t i = 0; i < length; ++i) {
         transforms_.from_output({strip.data() + tile_ * i * pixel, row, pixel, to.at(0, done + i, 0), 6 * to.plane,
                                  to.plane, channels.size()});
@@ -297,7 +301,8 @@ class WinogradGradient : public WinogradBase {
 bool suits_winograd(const vl_conv& conv) {
   const vl_window& window = conv.window;
   const int64_t side = window.kernel[2];
-  return (side == 3 || side == 5) && window.kernel[1] == side && window.dilation[1] * window.dilation[2] == 1 &&
+  return (side == 3 || side == 5) && window.kernel[1] == side && window.dilation[1] == window.dilation[2] &&
+         window.dilation[2] <= std::max<int64_t>(std::min(window.output[1], window.output[2]) / 2, 1) &&
          backend::volume(window.stride) == 1 && (conv.groups == 1 || window.kernel[0] == 1) &&
          std::min(conv.in_channels, conv.out_channels) >= 16 * conv.groups;
 }
