@@ -9,4 +9,7 @@ function(volute_extract_examples page output)
   file(CONFIGURE OUTPUT ${output} CONTENT "/*@text@*/\n" @ONLY)
 endfunction()
 
+# tools/run provides this Python. Without it, the tests that need it skip.
+set(python sh -c [[test -n "$VOLUTE_PEER_PYTHON" || exit 4 && exec "$VOLUTE_PEER_PYTHON" "$@"]] sh)
+
 volute_add_subdirectories(.)

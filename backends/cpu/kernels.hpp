@@ -34,5 +34,7 @@ KernelPointer winograd_kernel(const vl_task& task);
 bool suits_winograd(const vl_conv& conv);
 
 KernelPointer onednn_kernel(const vl_task& task);
+/// False for the convolutions that oneDNN gets wrong.
+bool suits_onednn(const vl_op& op);
 
 }  // namespace volute::cpu

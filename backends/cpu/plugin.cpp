@@ -35,7 +35,8 @@ Names conv_algorithms(const vl_task& task) {
   const int64_t width = std::min(conv.in_channels, conv.out_channels) / conv.groups;
   const bool lanes = suits_lanes(conv);
   const bool winograd = suits_winograd(conv);
-  const bool native = has_native_products(op.outputs[0].dtype) && !lanes;
+  const bool trusted = suits_onednn(op);
+  const bool native = trusted && has_native_products(op.outputs[0].dtype) && !lanes;
 
   Names names{"unfolding"};
   if (lanes) names = width == 1 ? Names{"lanes"} : Names{"lanes", "unfolding"};
@@ -57,11 +58,7 @@ Names conv_algorithms(const vl_task& task) {
                          backend::volume(window.kernel) > 1 && names[0] == "unfolding";
     return native || repeats ? Names{} : names;
   }
-  // oneDNN's f32 weight gradient for strided 1x1 filters is not to be trusted on channels-last tensors.
-  const bool faulty = op.kind == VL_CONV_WEIGHT_GRAD && op.outputs[0].dtype == VL_F32 &&
-                      backend::volume(window.kernel) == 1 && backend::volume(window.stride) > 1;
-
-  if (!faulty) names.insert(native ? names.begin() : names.end(), "onednn");
+  if (trusted) names.insert(native ? names.begin() : names.end(), "onednn");
   return names;
 }
 

@@ -67,7 +67,10 @@ class Pass {
     });
     std::vector<Tensor> results;
     if (targets_ == nullptr) return results;
-    for (const Tensor& target : *targets_) results.push_back(gradient(target.body().edge).total());
+    for (const Tensor& target : *targets_) {
+      GradientSum& sum = gradient(target.body().edge);
+      sum.add(results.emplace_back(sum.take()));  // A target may be listed twice.
+    }
     return results;
   }
 
@@ -110,7 +113,7 @@ class Pass {
     if (std::exchange(current.visited, true) || !current.needed) return;
     Node& node = *current.node;
     const std::span sums(&gradients_[current.first_gradient], node.output_count);
-    for (GradientSum& sum : sums) grads_.push_back(std::exchange(sum.total(), {}));
+    for (GradientSum& sum : sums) grads_.push_back(sum.take());
 
     for (const auto& [output, function] : std::vector(node.hooks)) {
       Tensor& grad = grads_[output];

@@ -9,17 +9,35 @@
 namespace volute::autograd {
 
 void GradientSum::add(Tensor term) {
+  if (!term.defined()) return;
   if (!sum_.defined()) {
+    dtype_ = term.dtype();
     sum_ = std::move(term);
+    terms_ = 1;
   } else if (!postpone(term)) {
-    sum_ = sum_ + term;
+    accumulate(term);
+  } else if (held_ > 4 * sum_.numel()) {  // The operands would otherwise be kept for the whole loop.
+    multiply_postponed();
   }
 }
 
-Tensor& GradientSum::total() {
-  if (lefts_.empty()) return sum_;
+Tensor GradientSum::take() {
+  if (!lefts_.empty()) multiply_postponed();
+  if (terms_ > 2) sum_ = sum_.to(dtype_);
+  terms_ = 0;
+  return std::exchange(sum_, {});
+}
+
+// A long sum in 16 bits would stop growing.
+void GradientSum::accumulate(const Tensor& term) {
+  if (++terms_ == 3) sum_ = sum_.to(promote(dtype_, DType::f32));
+  sum_ = sum_ + term;
+}
+
+void GradientSum::multiply_postponed() {
+  held_ = 0;
   const Tensor product = runtime::matmul(cat(std::exchange(lefts_, {}), 2), cat(std::exchange(rights_, {}), 1), {})[0];
-  return sum_ = sum_ + (transposed_ ? product.transpose(0, 1) : product);
+  accumulate(transposed_ ? product.transpose(0, 1) : product);
 }
 
 // The product has been recorded, but it never runs if nothing holds it.
@@ -35,6 +53,7 @@ bool GradientSum::postpone(const Tensor& term) {
   if ((!transposed && runtime::layout_of(term) != plain) || (!lefts_.empty() && transposed != transposed_))
     return false;
   transposed_ = transposed;
+  held_ += depth * (rows + columns);
   lefts_.push_back(made->inputs[0]);
   rights_.push_back(made->inputs[1]);
   return true;

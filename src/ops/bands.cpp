@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <ranges>
 
 #include "ops/common.hpp"
 
@@ -36,8 +35,10 @@ Tensor filter_at_once(const Tensor& x, const std::vector<Bands>& axes, const Sha
   const bool planar = x.size(1) <= 4 && same_steps(layout_of(x), row_major(x.shape()));
   Shape from{planar ? x.size(0) * x.size(1) : x.size(0), planar ? 1 : x.size(1), 1, 1, 1};
   Shape to = from;
-  std::ranges::copy_backward(x.shape() | std::views::drop(2), from.end());
-  std::ranges::copy_backward(result | std::views::drop(2), to.end());
+  for (int axis = 2, place = 7 - x.rank(); axis < x.rank(); ++axis, ++place) {
+    from[place] = x.size(axis);
+    to[place] = result[axis];
+  }
 
   const std::int64_t places = to[2] + to[3] + to[4];
   std::vector<std::int32_t> table;

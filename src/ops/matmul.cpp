@@ -74,10 +74,11 @@ Shape with_matrix(Shape shape, std::int64_t rows, std::int64_t columns) {
 Tensor matmul(const Tensor& a, const Tensor& b) {
   require(a.rank() > 0 && b.rank() > 0 && a.size(-1) == b.size(std::max(b.rank() - 2, 0)),
           "matmul: the shapes {} and {} cannot be multiplied", a.shape(), b.shape());
-  if (b.rank() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
+  if (b.rank() == 1 && a.rank() > 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
   if (a.rank() == 1 && b.rank() > 2) return matmul(a.unsqueeze(0), b).squeeze(-2);
   const auto [left, right] = std::pair(autocast(a), autocast(b));
   expect_alike("matmul", left, right);
+  if (b.rank() == 1) return sum_over(multiply(left, right, wide(left.dtype())), 1, left.dtype()).squeeze(0);
   if (b.rank() == 2) return rows_times(left, right, {});
   const Shape batch = broadcast_shapes("matmul", leading(a), leading(b));
   const auto batched = [&](const Tensor& x) { return x.expand(with_matrix(batch, -1, -1)).flatten(0, -3); };

@@ -33,6 +33,15 @@ Bands resizing(std::int64_t size, std::int64_t count, double step, const Interpo
   return bands;
 }
 
+// Lengthens a few long signals by a whole factor, where a table for each output would outweigh the signals.
+Tensor stretched(const Tensor& x, std::int64_t factor, Interpolation mode) {
+  if (mode == Interpolation::nearest) return repeat_interleave(x, factor, 2);
+  const Tensor padded = pad(x, {1, 1}, PaddingMode::replicate).unsqueeze(3);
+  const Tensor shift = (arange(factor, {wide(x.dtype()), x.device()}) + 0.5) / factor - 0.5;
+  const Tensor neighbour = where(shift < 0, padded.slice(2, 0, -2), padded.slice(2, 2));
+  return fma(padded.slice(2, 1, -1), 1 - abs(shift), neighbour * abs(shift), x.dtype()).flatten(2);
+}
+
 // From [-1, 1] to the cells of an axis.
 Tensor to_cells(const Tensor& coordinate, std::int64_t size, const GridSampleOptions& options) {
   const auto span = static_cast<double>(options.align_corners ? size - 1 : size);
@@ -73,6 +82,10 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
                              : std::floor(size * factor);
     require(size > 0 && count >= 1 && count < 0x1p31, "{}: axis {} of the shape {} cannot become {} cells", op, d + 2,
             x.shape(), count);
+    const double ratio = factors.empty() ? count / size : factor;
+    if (dimensions == 1 && x.numel() < 32 * x.size(2) && ratio > 1 && ratio == std::floor(ratio) &&
+        !options.align_corners)
+      return stretched(x, std::llround(ratio), options.mode);
     axes.push_back(resizing(x.size(d + 2), static_cast<std::int64_t>(count),
                             factors.empty() ? size / count : 1 / factor, options));
   }

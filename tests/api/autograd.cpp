@@ -77,6 +77,15 @@ TEST_CASE("a matrix that a loop uses gets its gradient from one product, whichev
   }
 }
 
+TEST_CASE("a 16-bit tensor's gradient is summed in f32 over its many readers") {
+  const Tensor x = ones({4}, {DType::bf16}).requiring_grad();
+  Tensor y = zeros({4});
+  for (int i = 0; i < 1024; ++i) y += x;
+  const std::vector<Tensor> grads = grad(y.sum(), {x, x});
+  CHECK(grads[0].dtype() == DType::bf16);
+  CHECK(values_of(grads[1]) == Floats{1024, 1024, 1024, 1024});
+}
+
 TEST_CASE("backward frees what was saved, though the loss lives") {
   const Tensor x = ones({256, 256}).requiring_grad();
   const auto used = [] {

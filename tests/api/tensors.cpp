@@ -198,6 +198,7 @@ TEST_CASE("initialisers have PyTorch's variances") {
   check_moments(w, 0, std::sqrt(2.0 / 400));
   nn::init::trunc_normal(w, 0, 1, -1, 1);
   CHECK(abs(w).max().item<float>() <= 1);
+  check_moments(w, 0, 0.5396);
   check_moments(nn::LSTM(100, 25).weights[0].weight_ih, 0, std::sqrt(1.0 / 75));
   check_moments(nn::MultiheadAttention(50, 2).in_proj_weight, 0, std::sqrt(2.0 / 200));
   check_moments(nn::Embedding(100, 100).weight, 0, 1);

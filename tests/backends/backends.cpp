@@ -33,24 +33,6 @@ vl::check::Report expect_to_pass(const vl::Device& device, const vl::check::Opti
   return report;
 }
 
-const vl_backend& original() {
-  static const vl_backend& table = plugin_table(vl::Device());
-  return table;
-}
-
-// Registers the default device's backend again, with a change.
-vl::Device altered(const char* name, void (*change)(vl_backend&)) {
-  static std::map<std::string, vl_backend> tables;
-  const auto [entry, is_new] = tables.try_emplace(name, original());
-  if (is_new) {
-    entry->second.name = name;
-    entry->second.start = [](const vl_host* /*host*/, std::int32_t* count) { return *count = 1, VL_OK; };
-    change(entry->second);
-    vl::register_backend(entry->second);
-  }
-  return vl::Device(name);
-}
-
 template <vl_op_kind... Kinds>
 void decline(vl_backend& table) {
   table.algorithms = [](vl_device* device, const vl_task* task, vl_algorithm* names, std::int32_t capacity) {

@@ -3,6 +3,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <format>
 #include <set>
 
 #include "kernel.hpp"
@@ -19,12 +20,14 @@ struct Compiler {
   std::set<std::string> families = {};
   std::vector<std::string> failures = {};
 
-  // Once for each family of algorithms, kind of op and kind of chain.
+  // Once for each family of algorithms, kind of op, kind of chain and type of convolution.
   void compile(const vl_task& task) {
     for (const vl::cuda::Candidate& candidate : vl::cuda::candidates(gpu, task)) {
       const std::string family = candidate.name.substr(0, candidate.name.find_first_of("- "));
       const int links = int{task.before[0] != nullptr || task.before[1] != nullptr} + 2 * int{task.after != nullptr};
-      if (!variants.insert(family + std::to_string(4 * task.ops[0].kind + links)).second) continue;
+      const vl_op& op = task.ops[0];
+      const int dtype = vl::backend::is_conv(op.kind) ? op.outputs[0].dtype : 0;
+      if (!variants.insert(std::format("{} {} {} {}", family, int{op.kind}, links, dtype)).second) continue;
       try {
         static_cast<void>(candidate.make());
         families.insert(family);
@@ -38,19 +41,23 @@ struct Compiler {
 
 Compiler* compiler = nullptr;
 
-// The default device's backend, which shows each task that it is offered to the compiler.
-vl::Device watched(const char* name) {
-  static const vl_backend& original = plugin_table(vl::Device());
-  static std::map<std::string, vl_backend> tables;
-  vl_backend& table = tables[name] = original;
-  table.name = name;
-  table.start = [](const vl_host* /*host*/, std::int32_t* count) { return *count = 1, VL_OK; };
+void show_tasks_to_compiler(vl_backend& table) {
   table.algorithms = [](vl_device* device, const vl_task* task, vl_algorithm* names, std::int32_t capacity) {
     compiler->compile(*task);
-    return original.algorithms(device, task, names, capacity);
+    return original().algorithms(device, task, names, capacity);
   };
-  vl::register_backend(table);
-  return vl::Device(name);
+}
+
+// The types and strides that the training step leaves out.
+void convolve(const vl::Device& device) {
+  for (const auto& [dtype, groups] :
+       {std::pair(vl::DType::f32, 8), {vl::DType::f32, 64}, {vl::DType::f16, 8}, {vl::DType::f16, 1}}) {
+    const nn::Conv2d conv(64, 64, 3, {.stride = 2, .groups = groups, .bias = false, .dtype = dtype, .device = device});
+    const vl::Tensor x = vl::ones({2, 64, 9, 9}, {dtype, device}).requiring_grad();
+    const vl::Tensor y = conv(x);
+    y.backward(y.detach());
+    vl::flush();
+  }
 }
 
 void train_and_index(const vl::Device& device) {
@@ -76,7 +83,9 @@ TEST_CASE("each family of kernels compiles for Ampere and for Hopper") {
   const bool hopper = architecture == 90;
   Compiler own{vl::cuda::Gpu({architecture, hopper ? 132 : 108, (hopper ? 227 : 163) * 1024})};
   compiler = &own;
-  train_and_index(watched(hopper ? "hopper" : "ampere"));
+  const vl::Device device = altered(hopper ? "hopper" : "ampere", show_tasks_to_compiler);
+  train_and_index(device);
+  if (hopper) convolve(device);
 
   for (const std::string& failure : own.failures) FAIL_CHECK(failure);
   // Where cuDNN has no plan, as here, its first candidate is plain loops.

@@ -9,9 +9,11 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
 #include <set>
+
+#include "support/peer_python.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace {
 
@@ -19,22 +21,10 @@ namespace fs = std::filesystem;
 using namespace volute;
 using Catch::Matchers::ContainsSubstring;
 
-fs::path fresh_folder(const std::string& name) {
-  fs::path folder = fs::path(SCRATCH_FOLDER) / name;
-  fs::remove_all(folder);
-  fs::create_directories(folder);
-  return folder;
-}
-
-const fs::path& pictures() {
-  const char* const python = std::getenv("VOLUTE_PEER_PYTHON");
-  if (python == nullptr) SKIP("VOLUTE_PEER_PYTHON is not set");
-  static const fs::path folder = fresh_folder("pictures");
-  if (fs::is_empty(folder)) {
-    const std::string command = '"' + std::string(python) + "\" \"" MAKE_PICTURES "\" \"" + folder.native() + '"';
-    REQUIRE(std::system(command.c_str()) == 0);  // NOLINT(bugprone-command-processor): the build chose every word.
-  }
-  return folder;
+fs::path pictures() {
+  static const ScratchFolder folder;
+  if (fs::is_empty(folder.path())) run_peer_python({MAKE_PICTURES, folder.path()});
+  return folder.path();
 }
 
 Tensor difference(const Tensor& a, const Tensor& b) {
@@ -81,7 +71,8 @@ TEST_CASE("A broken file is named, whichever part of it is asked for") {
 }
 
 TEST_CASE("A folder's classes are its subfolders with pictures, and strays are skipped") {
-  const fs::path root = fresh_folder("classes");
+  const ScratchFolder scratch;
+  const fs::path root = scratch.path();
   const Tensor picture = randint(0, 256, {3, 5, 7}).to(DType::u8);
   for (const char* name : {"猫/b.PNG", "dog/2020/a.png", "dog/b.JPEG", "dog/.DS_Store", "dog/._b.JPEG", "dog/Thumbs.db",
                            "dog/c.webp", "__MACOSX/dog/b.png", ".cache/a.png", "notes/read.txt", "cover.png"}) {

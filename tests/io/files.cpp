@@ -248,7 +248,7 @@ TEST_CASE("saving follows links to a file that is not there yet, and refuses a l
   CHECK(read_file(folder / "target") == "new");
 
   fs::create_symlink("loop", folder / "loop");
-  CHECK_THROWS_WITH(vl::save_bytes(folder / "loop", "new"), ContainsSubstring("loop"));
+  CHECK_THROWS_WITH(vl::save_bytes(folder / "loop", "new"), ContainsSubstring("symbolic links"));
 }
 
 TEST_CASE("a checkpoint returns metadata whose key begins like its own") {

@@ -16,8 +16,7 @@ endif()
 foreach(suite IN LISTS suites)
   volute_register_test(
     jobs-${suite} jobs
-    COMMAND sh -c [[test -n "$VOLUTE_PEER_PYTHON" || exit 4 && exec "$VOLUTE_PEER_PYTHON" "$@"]] sh -B -m unittest
-            discover -v -s ${CMAKE_CURRENT_SOURCE_DIR} -p test_${suite}.py
+    COMMAND ${python} -B -m unittest discover -v -s ${CMAKE_CURRENT_SOURCE_DIR} -p test_${suite}.py
     ENVIRONMENT ${programs})
 endforeach()
 if(parallel IN_LIST suites)

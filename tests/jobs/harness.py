@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 VOLUTE = os.environ["VOLUTE_COMMAND"]
+CHECKPOINT = "checkpoint.safetensors"
 # Only a hang takes this long.
 PATIENCE = 300
 

@@ -5,11 +5,10 @@ import signal
 import subprocess
 
 import numpy as np
-from harness import PATIENCE, JobTest, metrics
+from harness import CHECKPOINT, PATIENCE, JobTest, metrics
 from safetensors.numpy import load_file
 
 RANKS = os.environ["VOLUTE_RANKS"]
-CHECKPOINT = "checkpoint.safetensors"
 
 
 def mpirun(count, *words):

@@ -7,11 +7,10 @@ import signal
 import time
 
 import numpy as np
-from harness import JobTest, metrics
+from harness import CHECKPOINT, JobTest, metrics
 from safetensors.numpy import load_file
 
 KILL_TRIALS = int(os.environ.get("VOLUTE_KILL_TRIALS", "4"))
-CHECKPOINT = "checkpoint.safetensors"
 RESULTS = [CHECKPOINT, "metrics.csv", "model.safetensors", "report.html"]
 
 
@@ -28,7 +27,7 @@ class Recovery(JobTest):
         self.execute(self.train(**options))
         duration = time.monotonic() - start
         chance = random.Random(0)
-        in_mid_save = 0
+        killed = in_mid_save = 0
         for trial in range(KILL_TRIALS):
             out = self.folder / f"trial-{trial}"
             for at_save in (True, False):
@@ -37,10 +36,11 @@ class Recovery(JobTest):
                 if at_save:
                     self.wait_for(job, out, "*.partial")
                 job.kill()
-                job.wait()
+                killed += job.wait() == -signal.SIGKILL
                 in_mid_save += any(out.glob("*.partial"))
             self.execute(self.train(out=out, **options))
             self.assert_same_results(out, self.out)
+        self.assertGreater(killed, 0)
         print(f"{KILL_TRIALS} trials matched; {in_mid_save} of their kills came in mid-save")
 
     def test_signals_save_first(self):

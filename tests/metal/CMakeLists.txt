@@ -3,8 +3,6 @@ set(backend ${PROJECT_SOURCE_DIR}/backends/metal)
 add_executable(test-metal-api print_api.cpp)
 target_include_directories(test-metal-api PRIVATE ${backend})
 target_compile_options(test-metal-api PRIVATE -O0)
-# tools/run provides Python and the metadata. Without them the tests that need them skip.
-set(python sh -c [[test -n "$VOLUTE_PEER_PYTHON" || exit 4 && exec "$VOLUTE_PEER_PYTHON" "$@"]] sh)
 volute_register_test(metal-api metal COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/check_api.py
                                              $<TARGET_FILE:test-metal-api>)
 

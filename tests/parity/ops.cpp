@@ -304,6 +304,8 @@ TEST_CASE("pooling, resampling and spectra", "[ops]") {
       OP(volume, "F.adaptive_avg_pool3d(a, 3)", adaptive_avg_pool(a, 3)),
       OP(line, "F.adaptive_max_pool1d(a, 4)", adaptive_max_pool(a, 4)),
       OP(volume, "F.adaptive_max_pool3d(a, (2, 3, 4))", adaptive_max_pool(a, {2, 3, 4})),
+      OP(line, "F.interpolate(a, scale_factor=3), F.interpolate(a, scale_factor=3, mode='linear')",
+         {interpolate(a, {{}, {3}}), interpolate(a, {{}, {3}, linear})}),
       OP(line, "F.interpolate(a, scale_factor=1.7)", interpolate(a, {.scale_factor = {1.7}})),
       OP(image, "F.interpolate(a, scale_factor=2), F.interpolate(a, (4, 10))",
          {interpolate(a, {.scale_factor = {2}}), interpolate(a, {.size = {4, 10}})}),

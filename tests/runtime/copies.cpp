@@ -68,8 +68,7 @@ TEST_CASE("batches arrive and losses leave while steps run, and training is the 
 
 TEST_CASE("reading the loss does not wait for the backward pass, nor does the next batch") {
   if (!is_simulated()) SKIP("only the simulated device shows what it has yet to do");
-  if (const char* uncached = std::getenv("VOLUTE_DEBUG_MEMORY"); uncached != nullptr && *uncached == '1')
-    SKIP("VOLUTE_DEBUG_MEMORY waits at each release");
+  if (debugs_memory()) SKIP("VOLUTE_DEBUG_MEMORY waits at each release");
   Job job(test_device());
   const auto step = [&] {
     const Tensor loss = job.forward();

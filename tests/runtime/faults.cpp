@@ -67,6 +67,13 @@ std::size_t heap_bytes() {
 #endif
 }
 
+// Other C libraries and the sanitizers keep no such count.
+void skip_unless_heap_is_counted() {
+  const std::size_t before = heap_bytes();
+  const std::vector<char> probe(mebibyte);
+  if (heap_bytes() == before) SKIP("the heap cannot be measured");
+}
+
 void expect_recovery_from(const std::function<void(std::size_t)>& limit_memory) {
   Trainer trainer;
   for (int i = 0; i < 8; ++i) static_cast<void>(trainer.step(4));
@@ -104,8 +111,7 @@ TEST_CASE("out of memory in the very first step leaves a model that trains") {
 }
 
 TEST_CASE("cached memory is given up before an allocation fails") {
-  const char* uncached = std::getenv("VOLUTE_DEBUG_MEMORY");
-  if (uncached != nullptr && *uncached == '1') SKIP("VOLUTE_DEBUG_MEMORY turns the cache off");
+  if (debugs_memory()) SKIP("VOLUTE_DEBUG_MEMORY turns the cache off");
   const auto fill = [](std::int64_t bytes) {
     const Tensor x = vl::arange(bytes / 4, on_device(vl::DType::i32));
     return x[-1].item<std::int64_t>() + 1;
@@ -219,6 +225,7 @@ TEST_CASE("memory is flat over 100,000 small training steps") {
 }
 
 TEST_CASE("memory is flat over forward passes that are never read or differentiated") {
+  skip_unless_heap_is_counted();
   const Trainer trainer;
   const auto run = [&](int passes) {
     for (int i = 0; i < passes; ++i) static_cast<void>(trainer.net(pattern({2, 4, 8, 8}, i)));

@@ -1,5 +1,7 @@
 #include "harness.hpp"
 
+#include <volute/nn.hpp>
+
 #include <catch2/catch_session.hpp>
 #include <cmath>
 #include <cstdio>
@@ -51,4 +53,13 @@ int main(int argc, char** argv) {
     }
   }
   return Catch::Session().run(argc, argv);
+}
+
+vl::nn::Sequential small_net() {
+  namespace nn = vl::nn;
+  nn::Sequential net(nn::Conv2d(4, 16, 3, {.padding = 1}), nn::BatchNorm2d(16), nn::ReLU(),
+                     nn::Conv2d(16, 16, 3, {.groups = 16}), nn::MaxPool2d(2), nn::Flatten(), nn::Linear(16 * 9, 16),
+                     nn::ReLU(), nn::Linear(16, 4));
+  net.to(test_device());
+  return net;
 }

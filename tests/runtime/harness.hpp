@@ -1,9 +1,12 @@
 // What the runtime's tests share.
 #pragma once
 
+#include <volute/nn/containers.hpp>
+#include <volute/runtime.hpp>
 #include <volute/tensor.hpp>
 
 #include <cstddef>
+#include <cstdlib>
 #include <functional>
 #include <string>
 
@@ -14,6 +17,13 @@ vl::Device test_device();
 inline vl::TensorOptions on_device(vl::DType dtype = vl::DType::f32) { return {dtype, test_device()}; }
 /// Whether it runs recurring plans as captured graphs.
 bool device_replays();
+inline vl::WorkStats work() { return vl::work_stats(test_device()); }
+inline bool debugs_memory() {
+  const char* setting = std::getenv("VOLUTE_DEBUG_MEMORY");
+  return setting != nullptr && *setting == '1';
+}
+/// For inputs of [N, 4, 8, 8].
+vl::nn::Sequential small_net();
 
 /// Adds the backend "simulated": the default device's kernels behind streams, buffers and replay, as on a GPU.
 void register_simulated_backend();

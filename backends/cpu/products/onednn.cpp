@@ -202,6 +202,18 @@ class OnednnKernel : public backend::Kernel {
 
 }  // namespace
 
+bool suits_onednn(const vl_op& op) {
+  const vl_window& window = op.conv.window;
+  // Its bf16 kernels read the wrong memory where the input is shorter than the filter or the stride.
+  for (int axis = 0; axis < 3; ++axis) {
+    if (window.input[axis] < std::max((window.kernel[axis] - 1) * window.dilation[axis] + 1, window.stride[axis]))
+      return false;
+  }
+  // Its f32 weight gradient for strided 1x1 filters is not to be trusted on channels-last tensors.
+  return op.kind != VL_CONV_WEIGHT_GRAD || op.outputs[0].dtype != VL_F32 || backend::volume(window.kernel) > 1 ||
+         backend::volume(window.stride) == 1;
+}
+
 KernelPointer onednn_kernel(const vl_task& task) try {
   return std::make_unique<OnednnKernel>(task);
 } catch (const dnnl::error& error) {

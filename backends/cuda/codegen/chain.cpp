@@ -95,6 +95,7 @@ void Chain::add_loop(const char* name, const vl_op& loop, const vl_tensor& tenso
   for (const vl_tensor& operand : tensors_of(loop)) {
     const Alignment alignment = plain ? Alignment::per_element : extent.of(operand);
     constexpr int given_alignment = 5;
+    static_assert(static_cast<int>(Alignment::other) == given_alignment, "device/chain.cuh mirrors the others");
     alignments += fmt::format("{}, ", std::ssize(varying) == given ? given_alignment : static_cast<int>(alignment));
     varying.push_back(alignment != Alignment::uniform && alignment != Alignment::per_channel);
     if (alignment == Alignment::per_sample_channel) channels = extent.channels;

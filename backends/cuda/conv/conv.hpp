@@ -1,4 +1,4 @@
-// Own kernels for depthwise and grouped convolution.
+// Own kernels for depthwise and grouped convolution, which also serve layers with few channels.
 #pragma once
 
 #include "kernel.hpp"

@@ -1,8 +1,8 @@
 // How the tensor-core kernels move their tiles and multiply them. tiles.cuh describes the scheme.
 #pragma once
 
-#include "conv/instructions.cuh"
 #include "conv/operands.cuh"
+#include "device/matrices.cuh"
 
 constexpr int tall = tiling.tall;
 constexpr int wide = tiling.wide;

@@ -4,7 +4,6 @@
 using namespace volute::cuda::conv;
 
 constexpr Filter filter = tiling.filter;
-using SourceInput = Choose<filter.gradient != 0, Input1, Input0>;
 
 extern __shared__ __align__(16) char shared[];
 

@@ -47,11 +47,14 @@ LoopCost cost_of(const vl_op* loop, int64_t pixels, int64_t channels) {
 bool small_enough(const vl_conv& conv) {
   constexpr int64_t limit = int64_t{1} << 30;
   const vl_window& window = conv.window;
+  auto places = static_cast<double>(conv.batch);
   for (int axis = 0; axis < 3; ++axis) {
+    // Each phase of a dilation gets tiles, however small the image is.
+    places *= static_cast<double>(std::max(window.input[axis], window.output[axis]) + window.dilation[axis] - 1);
     const int64_t reach = window.kernel[axis] * window.dilation[axis];
     if (std::max({reach, window.stride[axis], window.before[axis]}) >= int64_t{1} << 20) return false;
   }
-  return conv.batch * std::max(backend::volume(window.input), backend::volume(window.output)) < limit &&
+  return places < limit &&
          conv.in_channels / conv.groups * conv.out_channels * backend::volume(window.kernel) < limit / 64;
 }
 

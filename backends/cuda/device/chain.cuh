@@ -1,4 +1,4 @@
-// How a convolution kernel reads its inputs and writes its output, with the task's loops applied on the way.
+// How a kernel reads its inputs and writes its output, with the task's loops applied on the way.
 //
 // codegen/chain.cpp defines `Operands`, and `Input0`, `Input1` and `Output` from the templates here, also for a task
 // with no loops. A thread makes a Reader or Writer for V consecutive channels, which loads the per-channel operands
@@ -158,7 +158,6 @@ struct ChainInput {
 template <class Loop>
 struct ChainOutput {
   using Element = typename Loop::Element;
-  static constexpr bool plain = Loop::plain;
   static constexpr bool reduces = Loop::reduces;
   /// The reductions of one channel over some pixels. `Partial{}` has seen none, and `a.merge(b)` adds b's to a's.
   using Partial = typename Loop::Partial0;

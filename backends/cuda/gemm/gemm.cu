@@ -123,8 +123,8 @@ extern "C" __global__ __launch_bounds__(tiling.threads(),
   const int row_jump = sizes.block_rows * tiling.height();
   const int split = tiling.split ? blockIdx.y : 0;
   const int steps = (sizes.k + step_depth - 1) / step_depth;
-  const int first_k = tiling.split ? steps * split / sizes.splits * step_depth : 0;
-  const int end_k = tiling.split ? steps * (split + 1) / sizes.splits * step_depth : sizes.k;
+  const int first_k = tiling.split ? int(i64(steps) * split / sizes.splits) * step_depth : 0;
+  const int end_k = tiling.split ? int(i64(steps) * (split + 1) / sizes.splits) * step_depth : sizes.k;
 
   Choose<tiling.channels != 0, WindowLoader, MatrixLoader<0>> a(operands, sizes);
   MatrixLoader<1> b(operands, sizes);
@@ -159,7 +159,7 @@ extern "C" __global__ __launch_bounds__(tiling.threads(),
       slot = slot + 1 == stages ? 0 : slot + 1;
       if constexpr (!Input1::plain) b.finish<stages - 2>(stage(slot) + b_offset, column.first, k);
       a.finish<stages - 2>(stage(slot), row, k);
-      if constexpr (!Input0::plain || !Input1::plain) publish_operands();
+      publish_operands();
       await_products();
       __syncthreads();
       multiply_stage(sums, stage(slot), k > first_k);

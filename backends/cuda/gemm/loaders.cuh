@@ -1,7 +1,7 @@
 // How the operands of a step reach a stage. A thread copies the same chunk of several rows.
 #pragma once
 
-#include "conv/instructions.cuh"
+#include "device/matrices.cuh"
 #include "gemm/result.cuh"
 #include "gemm/wgmma.cuh"
 

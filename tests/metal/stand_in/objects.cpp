@@ -107,9 +107,7 @@ Sizes numbers(const Array& array) {
 
 Class& class_named(const std::string& name) {
   Class& result = runtime().classes[name];
-  result.name = name;
   result.meta = &runtime().classes["+" + name];
-  result.meta->name = "+" + name;
   return result;
 }
 

@@ -112,7 +112,6 @@ Sizes numbers(const Array& array);
 
 /// The receiver of a class method.
 struct Class : objc_object {
-  std::string name;
   Class* meta = nullptr;
   Object* (*allocate)() = nullptr;
 };

@@ -74,6 +74,9 @@ std::vector<ConvRow> conv_rows() {
       {{7, 8, 90, 91}, 24, 1, 1},
       {{3, 200, 13, 13}, 328, 1, 1},
       {{2, 16, 13, 25}, 20, 1, 3, 1, 2, 3},
+      {{2, 3, 2, 3, 16}, 5, 1, {3, 1, 1}, 1, {1, 0, 0}},
+      {{2, 1, 1, 5, 17}, 2, 1, 3, 1, 1},
+      {{1, 22, 1}, 26, 1, 4, 2, 2},
       {{1, 20, 7, 150}, 3, 1, 5, 1, 2},
       {{2, 3, 12, 70}, 18, 1, 4, 2, 1},
 
@@ -119,8 +122,10 @@ ConvRow random_conv(Random& random, int path) {
     row.dilation.push_back(1 + random.between(0, 4) / 3);
     row.before.push_back(random.between(0, row.kernel.back()));
     row.after.push_back(random.between(0, row.kernel.back()));
-    row.input.push_back((row.kernel.back() - 1) * row.dilation.back() +
-                        random.between(3, 60 / dimensions / dimensions));
+    // Some inputs are so short that only their padding makes the filter fit.
+    const int64_t reach = (row.kernel.back() - 1) * row.dilation.back() + 1;
+    const int64_t shortest = std::max<int64_t>(reach - row.before.back() - row.after.back(), 1);
+    row.input.push_back(random.between(0, 4) == 0 ? shortest : reach + random.between(0, 60 / dimensions / dimensions));
   }
   return row;
 }
