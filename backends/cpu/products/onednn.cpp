@@ -204,14 +204,19 @@ class OnednnKernel : public backend::Kernel {
 
 bool suits_onednn(const vl_op& op) {
   const vl_window& window = op.conv.window;
-  // Its bf16 kernels read the wrong memory where the input is shorter than the filter or the stride.
   for (int axis = 0; axis < 3; ++axis) {
-    if (window.input[axis] < std::max((window.kernel[axis] - 1) * window.dilation[axis] + 1, window.stride[axis]))
+    // Its kernels read the wrong memory where the input is shorter than the filter or the stride, and where windows
+    // begin in padding but end before the input does.
+    const int64_t reach = (window.kernel[axis] - 1) * window.dilation[axis] + 1;
+    const int64_t end = (window.output[axis] - 1) * window.stride[axis] + reach - window.before[axis];
+    if (window.input[axis] < std::max(reach, window.stride[axis]) ||
+        (window.before[axis] > 0 && end < window.input[axis]))
       return false;
   }
-  // Its f32 weight gradient for strided 1x1 filters is not to be trusted on channels-last tensors.
-  return op.kind != VL_CONV_WEIGHT_GRAD || op.outputs[0].dtype != VL_F32 || backend::volume(window.kernel) > 1 ||
-         backend::volume(window.stride) == 1;
+  if (op.kind != VL_CONV_WEIGHT_GRAD) return true;
+  // Its weight gradient can be wrong for strided 1x1 filters in f32, and for filters with dilated rows in bf16.
+  if (op.outputs[0].dtype == VL_F32) return backend::volume(window.kernel) > 1 || backend::volume(window.stride) == 1;
+  return window.dilation[0] * window.dilation[1] == 1;
 }
 
 KernelPointer onednn_kernel(const vl_task& task) try {
