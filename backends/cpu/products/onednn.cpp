@@ -214,9 +214,12 @@ bool suits_onednn(const vl_op& op) {
       return false;
   }
   if (op.kind != VL_CONV_WEIGHT_GRAD) return true;
-  // Its weight gradient can be wrong for strided 1x1 filters in f32, and for filters with dilated rows in bf16.
-  if (op.outputs[0].dtype == VL_F32) return backend::volume(window.kernel) > 1 || backend::volume(window.stride) == 1;
-  return window.dilation[0] * window.dilation[1] == 1;
+  // Its weight gradient can be wrong for strided 1x1 filters, in f32 or over few channels, and for dilated rows in
+  // bf16.
+  const bool is_f32 = op.outputs[0].dtype == VL_F32;
+  const bool skips = backend::volume(window.kernel) == 1 && backend::volume(window.stride) > 1;
+  if (skips && (is_f32 || op.conv.in_channels < 32 * op.conv.groups)) return false;
+  return is_f32 || window.dilation[0] * window.dilation[1] == 1;
 }
 
 KernelPointer onednn_kernel(const vl_task& task) try {
