@@ -29,8 +29,8 @@ class GatheringKernel : public backend::Kernel {
         from_(task.ops[0].inputs[0].slot),
         to_(task.ops[0].outputs[0].slot),
         taps_(taps != nullptr ? taps->slot : VL_NO_SLOT),
-        team_(task, std::max(0.4 * static_cast<double>(channels_), 6.0) *
-                        static_cast<double>(backend::element_count(task.ops[0].inputs[0]) / channels_ + pixels_)),
+        team_(task, std::max(0.4, 6 / static_cast<double>(channels_)) *
+                        static_cast<double>(backend::element_count(task.ops[0].inputs[0]) + pixels_ * channels_)),
         pool_(pool_for(task.ops[0], taps != nullptr ? taps->dtype : VL_U8)) {}
 
   void gather(const Axes& axes, const vl_launch& launch) const {

@@ -12,7 +12,7 @@ std::int64_t longest_run(const Bands& bands) { return std::ranges::max(bands.run
 
 Tensor filter_by_gathering(const Tensor& x, int axis, const Bands& bands) {
   if (std::ssize(bands.runs) == x.size(axis)) return x;
-  const Tensor cells = bands.unfold(x, axis);
+  Tensor cells = bands.unfold(x, axis);
   if (!is_floating(x.dtype())) return cells;
   const std::int64_t width = longest_run(bands);
   std::vector<double> padded;

@@ -102,6 +102,7 @@ Tensor adaptive_pool(const char* op, vl_pool_mode mode, const Tensor& x, const I
   if (divides) return pool(op, mode, x, kernel, {});
 
   std::vector<Bands> axes;
+  axes.reserve(sizes.size());
   for (int d = 0; d < sizes.size(); ++d) axes.push_back(even_windows(x.size(d + 2), sizes[d]));
   if (mode != VL_POOL_MAX) return filter_axes(op, x, std::move(axes));
   Tensor runs = x;

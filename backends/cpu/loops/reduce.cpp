@@ -180,7 +180,7 @@ bool suits_reduce(const vl_op& op) {
   // Shuffling splits the channels into several axes, and a block of results spans only the last.
   const int last = op.outputs[0].rank - 1;
   const bool splintered = last > 0 && innermost(op, true) < last - 1 && op.outputs[0].shape[last] < 8;
-  return fits_ports(op) && !(splintered && op.output_count > 1);
+  return fits_ports(op) && (!splintered || op.output_count == 1);
 }
 
 KernelPointer reduce_kernel(const vl_task& task) { return std::make_unique<ReduceKernel>(task, task.ops[0]); }

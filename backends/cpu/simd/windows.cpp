@@ -125,9 +125,9 @@ Pool select_pool(const vl_op& op, vl_dtype taps) {
     return y.dtype == VL_BF16 ? pick<hwy::bfloat16_t, lanes>(op, taps) : pick<hwy::float16_t, lanes>(op, taps);
   // Pictures and sound have few channels, for which masking a whole vector is slow.
   const int64_t channels = y.shape[y.rank - 1];
-  return channels == 1   ? pick<float, 1>(op, taps)
-         : channels <= 4 ? pick<float, 4>(op, taps)
-                         : pick<float, lanes>(op, taps);
+  if (channels == 1) return pick<float, 1>(op, taps);
+  if (channels <= 4) return pick<float, 4>(op, taps);
+  return pick<float, lanes>(op, taps);
 }
 
 }  // namespace volute::cpu::HWY_NAMESPACE
