@@ -22,9 +22,9 @@ Tensor filter_by_gathering(const Tensor& x, int axis, const Bands& bands) {
   const Tensor weights = along_axis(tensor(padded, padded.size(), {wide(x.dtype()), x.device()}), axis, x.rank());
   // A weight of 0 would turn an infinity into NaN.
   const Tensor terms = zero_where(weights == 0, cells * weights);
-  Shape shape(x.shape().begin(), x.shape().begin() + axis);
-  for (const std::int64_t size : {std::ssize(bands.runs), width}) shape.push_back(size);
-  for (int later = axis + 1; later < x.rank(); ++later) shape.push_back(x.size(later));
+  Shape shape = x.shape();
+  shape[axis] = width;
+  shape.insert(axis, std::ssize(bands.runs));
   return terms.reshape(shape).sum(axis + 1);
 }
 
